@@ -1,0 +1,1 @@
+"""Metrics with intervals, line fits and cuts."""

@@ -1,0 +1,70 @@
+"""The `lenslib` command. Each subcommand imports what it needs, so that --help answers at once."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from lenslib import __version__, paths
+from lenslib.errors import LenslibError
+from lenslib.profiles import PROFILES
+
+
+def _run(options: argparse.Namespace) -> None:
+    from lenslib.runner import run_notebooks
+
+    index = run_notebooks(options.patterns, options.profile, dict(options.parameter), force=options.force)
+    print(f"figures and ledger: {paths.figures(options.profile)}\nexecuted notebooks: {index}")
+
+
+def _fetch(options: argparse.Namespace) -> None:
+    from lenslib.io.samples import fetch
+
+    fetch(options.names)
+    print(f"the samples are in {paths.samples()}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lenslib", description="Find strong gravitational lenses with neural networks."
+    )
+    parser.add_argument("--version", action="version", version=f"lenslib {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser(
+        "run", help="execute notebooks, and write their figures and the ledger", allow_abbrev=False
+    )
+    run.add_argument(
+        "patterns", nargs="*", metavar="PATTERN", help="such as 23, 2 or spectra (default: every notebook)"
+    )
+    run.add_argument("--profile", choices=PROFILES, default="quick", help="the sizes to run at (default: quick)")
+    run.add_argument("--force", action="store_true", help="also run what is up to date; the cache is still used")
+    run.add_argument(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter",
+    )
+    run.set_defaults(action=_run)
+
+    fetch = commands.add_parser("fetch", help="download the real samples into $LENSLIB_DATA")
+    fetch.add_argument(
+        "names", nargs="*", metavar="NAME", help="a paper, such as spectra, or one folder (default: all)"
+    )
+    fetch.set_defaults(action=_fetch)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        options.action(options)
+    except LenslibError as error:
+        print(f"lenslib: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("lenslib: interrupted; the same command carries on from here", file=sys.stderr)
+        return 130
+    return 0

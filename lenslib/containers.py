@@ -1,0 +1,56 @@
+"""The containers in which real and simulated data both arrive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from astropy.table import Table, vstack
+
+from lenslib.surveys import DESI_WAVE
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """Spectra on the merged DESI grid, `surveys.DESI_WAVE`.
+
+    flux: (n, 7781) float32, 1e-17 erg/s/cm2/A, observed frame.
+    ivar: (n, 7781) float32 inverse variance; 0 marks a pixel without data, whose flux is 0.
+    meta: one row per spectrum, with at least `id` (text) and `z` (NaN where unknown).
+    """
+
+    flux: np.ndarray
+    ivar: np.ndarray
+    meta: Table
+
+    def __post_init__(self) -> None:
+        expected = (len(self.meta), DESI_WAVE.size)
+        if self.flux.shape != expected or self.ivar.shape != expected:
+            raise ValueError(f"expected flux and ivar of shape {expected}, got {self.flux.shape} and {self.ivar.shape}")
+
+    def __len__(self) -> int:
+        return len(self.meta)
+
+    def __getitem__(self, rows: Any) -> "Spectra":
+        """The rows picked by a slice, a mask or indices. One integer gives one-row Spectra."""
+        if isinstance(rows, int | np.integer):
+            rows = [rows]
+        return Spectra(self.flux[rows], self.ivar[rows], self.meta[rows])
+
+    @staticmethod
+    def concatenate(parts: Sequence["Spectra"]) -> "Spectra":
+        return Spectra(
+            np.concatenate([part.flux for part in parts]),
+            np.concatenate([part.ivar for part in parts]),
+            vstack([part.meta for part in parts]),
+        )
+
+    def filled(self) -> np.ndarray:
+        """A copy of the flux with gaps bridged by straight lines, and uncovered ends at the nearby median."""
+        flux = self.flux.copy()
+        good = self.ivar > 0
+        for row in np.flatnonzero(good.any(axis=1) & ~good.all(axis=1)):
+            known, gaps = np.flatnonzero(good[row]), np.flatnonzero(~good[row])
+            values = flux[row, known]
+            flux[row, gaps] = np.interp(gaps, known, values, np.median(values[:100]), np.median(values[-100:]))
+        return flux

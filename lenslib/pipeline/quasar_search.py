@@ -1,0 +1,181 @@
+"""The search of McArthur et al. 2025, Fig. 1: classify, guess the redshift, fit [OII], cut and grade."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table, vstack
+
+from lenslib.analysis import vetting
+from lenslib.analysis.oii import DoubletFit, fit_doublets
+from lenslib.containers import Spectra
+from lenslib.errors import BadFile, LenslibError
+from lenslib.io.desi import CHUNK_ROWS, blank_meta, join_redshifts, read_redshifts
+from lenslib.io.desi_catalogs import REDSHIFT_RANGE
+from lenslib.io.spectra import is_redshift_file, spectra_chunks
+from lenslib.pipeline.quasar_networks import Networks
+from lenslib.pipeline.two_phase import PHASES
+from lenslib.simulate.mock_lenses import make_lenses
+from lenslib.surveys import DESI_WAVE
+
+FITTED_ABOVE = 0.1  # lower scores get no redshift and no fit, which cost several times a score
+MIN_GOOD_PIXELS = 1000
+CUTS = ("score", "[OII] S/N", "redshift gap")
+
+
+def _meta(spectra: Spectra, name: str, default: object) -> np.ndarray:
+    return np.asarray(spectra.meta[name]) if name in spectra.meta.colnames else np.full(len(spectra), default)
+
+
+def status_of(spectra: Spectra) -> np.ndarray:
+    """Either "ok", or why a spectrum gets no score."""
+    objtype, spectype = _meta(spectra, "objtype", ""), _meta(spectra, "spectype", "")
+    reasons = {
+        "sky fibre": objtype == "SKY",
+        "no data": ((spectra.ivar > 0) & (spectra.flux != 0)).sum(axis=1) < MIN_GOOD_PIXELS,
+        "not a target": np.isin(objtype, ["NON", "BAD"]),
+        "classed as a star": spectype == "STAR",
+        "classed as a galaxy": spectype == "GALAXY",
+    }
+    return np.select(list(reasons.values()), list(reasons), "ok")
+
+
+def _notes(spectra: Spectra) -> list[str]:
+    z = np.asarray(spectra.meta["z"])
+    notes = {
+        "no redshift": np.isnan(z),
+        f"beyond z = {REDSHIFT_RANGE[1]}": z > REDSHIFT_RANGE[1],
+        "redshift warning": _meta(spectra, "zwarn", 0) != 0,
+        "noise estimated": _meta(spectra, "noise", "") == "estimated",
+    }
+    return ["; ".join(note for note, holds in notes.items() if holds[row]) for row in range(len(spectra))]
+
+
+def _spread(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    full = np.full(len(rows), np.nan)
+    full[rows] = values
+    return full
+
+
+def search_spectra(spectra: Spectra, networks: Networks, ignore: np.ndarray | None = None) -> Table:
+    """One row per spectrum, in their order; docs/searching.md lists the columns. The fit skips `ignore` (7781,)."""
+    status, z_lens = status_of(spectra), np.asarray(spectra.meta["z"], float)
+    scored = status == "ok"
+    score = _spread(networks.blind("classifier", spectra[scored]), scored)
+    fitted = score >= min(FITTED_ABOVE, networks.threshold)
+    promising = spectra[fitted]
+    z_network = networks.blind("regressor", promising)
+    fits = fit_doublets(promising, z_network, ignore=ignore)
+    companions = [
+        vetting.companion_snr(flux, ivar, DoubletFit(*fit))
+        for flux, ivar, fit in zip(promising.flux, promising.ivar, fits, strict=True)
+    ]
+
+    table = Table({"id": np.asarray(spectra.meta["id"]), "file": _meta(spectra, "file", ""), "score": score})
+    table["status"] = status
+    table["ra"], table["dec"], table["z_lens"] = _meta(spectra, "ra", np.nan), _meta(spectra, "dec", np.nan), z_lens
+    measured = {"z_source": fits["z"], "snr": fits["snr"], "z_network": z_network, "z_error": fits["z_error"]}
+    measured |= {"oii_flux": fits["flux"], **{name: fits[name] for name in ("sigma_kms", "continuum", "chi2")}}
+    for name, values in (measured | {"companion_snr": companions}).items():
+        table[name] = _spread(values, fitted)
+
+    passes = [
+        score >= networks.threshold,
+        table["snr"] >= vetting.MIN_SNR,
+        table["z_source"] - z_lens >= vetting.MIN_REDSHIFT_GAP,
+    ]
+    table["candidate"] = np.logical_and.reduce(passes)
+    table["cut"] = np.select([scored & ~passed for passed in passes], CUTS, "")
+    table["suspect"] = np.where(np.isfinite(table["z_source"]), vetting.suspect(table["z_source"], z_lens), "")
+    grades = vetting.grade(table["snr"], table["chi2"], table["suspect"], table["companion_snr"])
+    table["grade"] = np.where(table["candidate"], grades, "")
+    table["note"] = np.where(scored, np.array(_notes(spectra), str), "")
+    return table
+
+
+def ranked(table: Table) -> Table:
+    """Best score first, ties by S/N; unscored rows last."""
+    return table[np.lexsort([-np.nan_to_num(np.asarray(table[name]), nan=-np.inf) for name in ("snr", "score")])]
+
+
+def _file_batches(files: Sequence[Path], faults: dict[Path, str]) -> Iterator[Spectra]:
+    """The files' spectra, small files together. A bad file gives one empty spectrum, and its cause in `faults`."""
+    waiting: list[Spectra] = []
+    for path in files:
+        try:
+            count = 0
+            for chunk in spectra_chunks(path):
+                chunk.meta["row"] = count + np.arange(len(chunk))
+                count += len(chunk)
+                waiting.append(chunk)
+                if sum(map(len, waiting)) >= CHUNK_ROWS:
+                    yield Spectra.concatenate(waiting)
+                    waiting = []
+            if not count:
+                raise BadFile(path, "it holds no spectra")
+        except BadFile as error:
+            faults[path] = error.cause
+            meta, empty = blank_meta(path, [path.name.split(".fit")[0]]), np.zeros((1, DESI_WAVE.size), np.float32)
+            meta["row"] = -1
+            waiting.append(Spectra(empty, empty, meta))
+    if waiting:
+        yield Spectra.concatenate(waiting)
+
+
+def search_files(files: Sequence[Path], networks: Networks, catalogs: Sequence[Path] = ()) -> Table:
+    """A ranked row for every spectrum in the files, and one whose status begins "error" for each unreadable file.
+
+    `catalogs` supply redshifts by TARGETID, in place of a redrock file's. If nothing can be scored, that is an error.
+    """
+    redshifts = [read_redshifts(catalog) for catalog in catalogs]
+    faults: dict[Path, str] = {}
+    parts = []
+    for spectra in _file_batches(
+        [file for file in files if file not in catalogs and not is_redshift_file(file)], faults
+    ):
+        for known in redshifts:
+            join_redshifts(spectra.meta, known)
+        part = search_spectra(spectra, networks)
+        part["row"] = spectra.meta["row"]
+        part["status"] = [f"error: {faults[Path(row['file'])]}" if row["row"] < 0 else row["status"] for row in part]
+        parts.append(part)
+    if not parts:
+        raise LenslibError(f"{files[0]} holds redshifts, not spectra: give the coadd file")
+    table = ranked(vstack(parts))
+    if table["status"][0] != "ok":
+        reasons = dict.fromkeys(f"{row['file']}: {row['status'].removeprefix('error: ')}" for row in table[:10])
+        raise LenslibError("nothing could be scored\n" + "\n".join(reasons))
+    return table
+
+
+def spectra_of_rows(rows: Table) -> Spectra:
+    """The spectra behind some rows of `search_files`."""
+    found = []
+    for row in rows:
+        position = row["row"]
+        for chunk in spectra_chunks(Path(row["file"])):
+            if 0 <= position < len(chunk):
+                found.append(chunk[position])
+            position -= len(chunk)
+    return Spectra.concatenate(found)
+
+
+def blind_block(networks: Networks, number: int) -> Spectra:
+    """One block as the blind search sees it. In a simulated survey a few quasars are made lenses."""
+    split = networks.split
+    fraction = networks.sizes.planted_fraction if split.survey.data == "simulated" else 0
+    rng = np.random.default_rng([split.seed, 6, number])
+    return make_lenses(split.survey.block(number), split.sources("blind"), fraction, rng)
+
+
+def blind_search(networks: Networks) -> Table:
+    """Every quasar of the survey, scored by the phase to which it is blind, with the truth about planted lenses."""
+    parts = []
+    for phase in PHASES:
+        for number in networks.split.blocks(phase, "blind"):
+            spectra = blind_block(networks, number)
+            part = search_spectra(spectra, networks)
+            part["phase"], part["block"], part["row"] = phase, number, np.arange(len(part))
+            part["planted"], part["z_planted"] = spectra.meta["is_lens"], spectra.meta["source_z"]
+            parts.append(part)
+    return ranked(vstack(parts))

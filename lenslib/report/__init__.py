@@ -1,0 +1,1 @@
+"""Plot style, galleries, figure provenance and the ledger."""

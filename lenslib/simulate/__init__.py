@@ -1,0 +1,1 @@
+"""Seeded mocks with truth tables, and injection into real data."""
