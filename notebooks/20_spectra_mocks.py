@@ -32,6 +32,7 @@ import numpy as np
 import pandas as pd
 from astropy.table import Table
 from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.spatial.distance import cdist
 
 from lenslib.cache import cached_table
 from lenslib.containers import Spectra
@@ -90,9 +91,9 @@ print(f"{12 * 128 / (time.perf_counter() - start):,.0f} spectra/s on this machin
 simulated = Spectra.concatenate(blocks)
 
 # %% [markdown]
-# Below, each real quasar on the left has the simulated one nearest in redshift and brightness on its right. The five
-# from DESI's Early Data Release (EDR) played no part in the calibration. Grey is the spectrum, colour the same
-# smoothed, and the bands mark the quasar's own lines.
+# Below, each real quasar on the left has the simulated one nearest in redshift, brightness and noise on its right.
+# The five from DESI's Early Data Release (EDR) played no part in the calibration. Grey is the spectrum,
+# colour the same smoothed, and the bands mark the quasar's own lines.
 
 # %%
 real = real_quasars()
@@ -110,9 +111,13 @@ def brightness(spectra):
     return np.median(spectra.flux[:, DESI_RED_BAND], axis=1).clip(0.01)
 
 
+def likeness(spectra):
+    noise = np.median(spectra.ivar[:, DESI_RED_BAND], axis=1) ** -0.5
+    return np.c_[spectra.meta["z"] / 0.1, np.log(brightness(spectra)) / 0.3, np.log(noise) / 0.2]
+
+
 figure, axes = plt.subplots(5, 2, figsize=(12, 8.5), sharex=True, sharey="row")
-for row, z in enumerate(left.meta["z"]):
-    distance = np.hypot((others.meta["z"] - z) / 0.05, np.log(brightness(others) / brightness(left)[row]) / 0.2)
+for row, distance in enumerate(cdist(likeness(left), likeness(others))):
     pairs = [(others[distance.argmin()], "simulated", BLUE), (left[row], shown_data[0], GREEN)]
     for panel, (spectrum, kind, colour) in zip(axes[row, ::-1], pairs, strict=True):
         plot_spectrum(panel, spectrum, colour)
@@ -174,8 +179,8 @@ assert (truth["source_z"] > truth["z"]).all() and (truth["magnification"] >= 2).
 print(f"{is_lens.mean():.0%} of the quasars have an ELG behind them; the rest can never be lenses.")
 
 # %% [markdown]
-# One of them, with a source near the median in flux and in redshift. In the whole spectrum the doublet is one spike
-# among many; the zoom shows its two lines.
+# One of them, with a source near the median in flux and in redshift. The doublet is one narrow spike, much
+# like the quasar's own narrow lines and the sky's residuals. What marks it out is its place and, close up, its shape.
 
 # %%
 unusual = sum(np.abs(truth[name] / np.median(truth[name]) - 1) for name in ("oii_flux", "source_z"))

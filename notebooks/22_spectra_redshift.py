@@ -16,7 +16,7 @@
 #
 # **Data.** The **simulated** mocks of notebook 20, unless `survey` names a download of DESI DR1. Outside the `paper`
 # profile the network sees a small fraction of the authors' 2.3 million examples. Redrock is the real program; it runs
-# where it is installed and its templates have been fetched.
+# where it is installed and its templates have been fetched, but not in `quick`.
 
 # %% tags=["parameters"]
 profile = "quick"
@@ -105,7 +105,8 @@ wave = DESI_WAVE[near]
 figure, axes = plt.subplots(figsize=(6.5, 3))
 axes.errorbar(wave, lenses.flux[row, near], lenses.ivar[row, near] ** -0.5, fmt=".", color=GREY, linewidth=0.6)
 axes.plot(wave, fit.continuum + fit.flux * doublet(wave, fit.z, fit.sigma_kms), color=VERMILION)
-axes.set(xlabel=WAVE_LABEL, ylabel=FLUX_LABEL, title=f"a {data} lens and its fit")
+axes.set(xlabel=WAVE_LABEL, ylabel=FLUX_LABEL, title=f"one mock lens and its fit ({data} data)")
+plt.show()
 # %% [markdown]
 # The authors' code differs from their text. It starts on the window's highest pixel, lets the separation float,
 # divides by the air wavelength 3726 Å, and leaves the quasar's continuum in the S/N. The table measures the
@@ -143,14 +144,14 @@ run.table(pd.DataFrame(rows, columns=columns).map(str), "fit-variants", f"Two fi
 # %%
 z_redrock, tried = np.full(len(lenses), np.nan), np.zeros(len(lenses), bool)
 templates = sample_files("redrock_templates")
-if templates and redrock.is_installed():
+if sizes.redrock_lenses and templates and redrock.is_installed():
     tried[np.argsort(snr_true)[np.linspace(0, len(lenses) - 1, sizes.redrock_lenses).astype(int)]] = True
     solutions = cached_table(redrock.residual_redshifts, lenses[tried], templates[0].parent)
     z_redrock[tried] = solutions["z_second"]
-    for name, z in (("quasar", lenses.meta["z"][tried]), ("source", z_true[tried])):
-        print(f"the first pass lands on the {name} in", metrics.fraction(np.abs(solutions["z_first"] - z) < 0.05))
+    for name, z, within in (("quasar", lenses.meta["z"][tried], 0.03), ("source", z_true[tried], 0.002)):
+        print(f"the first pass lands on the {name} in", metrics.fraction(np.abs(solutions["z_first"] - z) < within))
 else:
-    print("Redrock is skipped: it needs the `redrock` extra and `lenslib fetch redrock_templates`.")
+    print("Redrock is skipped: it needs the standard profile, the `redrock` extra and `lenslib fetch spectra`.")
 
 # %% [markdown]
 # ## Fig. 4: recovered against true redshift

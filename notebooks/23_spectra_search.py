@@ -75,9 +75,9 @@ data = split.survey.data
 # 1. The classifier scores it, and the score must reach the threshold of notebook 21.
 # 2. The redshift network guesses the source's redshift, and the [O II] fit refines it. The S/N must be at least 3.
 # 3. The source must lie at least 0.1 behind the quasar.
-# 4. In place of the authors' inspection, a rule grades what is left. **A**: S/N of 6 or more, a good fit, and either
-#    nothing suspect at that wavelength or Hβ and [O III] in support. **C**: on one of the quasar's own lines.
-#    **B**: the rest. These grades are a program's, not an astronomer's: look at the sheets.
+# 4. In place of the authors' inspection, a rule grades what is left. **A**: S/N of 6 or more, a good, narrow fit,
+#    and either nothing suspect at that wavelength or Hβ and [O III] in support. **C**: on one of the quasar's own
+#    lines. **B**: the rest. These grades are a program's, not an astronomer's: look at the sheets.
 #
 # With no `input`, we search the real samples, or else a small simulated coadd.
 
@@ -127,6 +127,7 @@ scored[shown][:10].to_pandas().round(3)
 # %%
 best = scored[np.argsort(~scored["candidate"], kind="stable")[:4]]
 candidate_sheets(quasar_search.spectra_of_rows(best), best, "The best of the files searched", companions=True)
+plt.show()
 # %% [markdown]
 # ## Sect. 4.3: the blind search, and Fig. 1
 #
@@ -149,7 +150,7 @@ steps = {
     "grade A": (blind["grade"] == "A", "7"),
 }
 
-figure, axes = plt.subplots(figsize=(11.5, 2.2))
+figure, axes = plt.subplots(figsize=(11.5, 1.9))
 planted_line = "{:,} planted lenses\n" if planted.any() else ""
 counts = [
     f"$\\bf{{{rows.sum()}}}$\n{planted_line.format(planted[rows].sum())}published: {theirs}"
@@ -208,8 +209,8 @@ run.figure(candidate_sheets(spectra_of(rows), rows, title, companions=True), "fi
 # %% [markdown]
 # ## Fig. 7: why pictures do not help
 #
-# The paper shows Legacy Surveys stamps of its candidates. Ours are **models**, not pictures of the candidates: an
-# isothermal lens of 200 km/s at each one's two redshifts, with
+# The paper shows Legacy Surveys stamps of its candidates. Ours are **models**, not pictures: an isothermal lens
+# of 200 km/s at the two redshifts of each of its seven grade A candidates, with
 #
 # $$\theta_\mathrm{E} = 4\pi \left(\frac{\sigma}{c}\right)^2 \frac{D_\mathrm{ls}}{D_\mathrm{s}},$$
 #
@@ -232,31 +233,31 @@ def model_stamp(radius, seeing, binning, rng):
     light *= 0.2 / light.sum()
     light[59:61, 59:61] += 0.25
     stamp = gaussian_filter(light, seeing / 2.355 / 0.05).reshape(120 // binning, binning, -1, binning).sum((1, 3))
-    return stamp + rng.normal(0, 1e-5 * binning**2, stamp.shape)
+    return stamp + rng.normal(0, 5e-6 * binning**2, stamp.shape)
 
 
 def show_stamp(axes, stamp, title, side=6.0):
-    axes.imshow(np.arcsinh(stamp / stamp.max() * 100), cmap="gray", extent=np.array([-1, 1, -1, 1]) * side / 2)
+    axes.imshow(np.arcsinh(stamp / stamp.max() * 300), cmap="gray", extent=np.array([-1, 1, -1, 1]) * side / 2)
     axes.add_patch(Circle((0, 0), DESI_FIBRE_DIAMETER / 2, fill=False, color=ORANGE))
     axes.set_title(title, size=8.5)
 
 
-pairs = pd.concat([ours, published])[["z_lens", "z_source"]].to_numpy()[:6]
-real_images = [file for file in sample_files("hsc_quasars") if "cutout-HSC-R" in file.name][:6]
+pairs = published[["z_lens", "z_source"]].to_numpy()[:7]
+real_images = [file for file in sample_files("hsc_quasars") if "cutout-HSC-R" in file.name][-7:]
 figure, axes = plt.subplots(
-    2 + bool(real_images), 6, figsize=(11.5, 4.5 + 2.1 * bool(real_images)), sharex=True, sharey=True
+    2 + bool(real_images), 7, figsize=(12.5, 4.2 + 1.8 * bool(real_images)), sharex=True, sharey=True
 )
 rng = run.rng("stamps")
 for column, (z_lens, z_source) in enumerate(pairs):
     radius = einstein_radius(z_lens, z_source)
     show_stamp(
-        axes[0, column], model_stamp(radius, 0.1, 1, rng), f"z = {z_lens:.2f}, {z_source:.2f}: θ$_E$ = {radius:.2f}″"
+        axes[0, column], model_stamp(radius, 0.1, 1, rng), f"z = {z_lens:.2f}, {z_source:.2f}\nθ$_E$ = {radius:.2f}″"
     )
     show_stamp(axes[1, column], model_stamp(radius, 1.1, 5, rng), "")
 for column, file in enumerate(real_images):
     image = fits.getdata(file, 1)
-    top, left = np.array(image.shape) // 2 - 18
-    show_stamp(axes[2, column], image[top : top + 36, left : left + 36], "", side=36 * 0.168)
+    top, left = np.array(np.unravel_index(image[41:61, 41:61].argmax(), (20, 20))) + 41 - 17
+    show_stamp(axes[2, column], image[top : top + 35, left : left + 35], "", side=35 * 0.168)
 for panel, name in zip(axes[:, 0], ("model, from space", "model, 1.1″ seeing", "real, HSC r band"), strict=False):
     panel.set_ylabel(name)
 figure.supxlabel("offset (arcsec); arcsinh stretch; the circle is DESI's 1.5″ fibre")
@@ -283,7 +284,9 @@ test = networks.test_lenses()
 false_spectra = spectra_of(false)[: len(false)]
 outcomes = {}
 for name, ignore in (("all pixels", None), ("sky lines masked", vetting.sky_line_pixels())):
-    again, lenses = (quasar_search.search_spectra(spectra, networks, ignore) for spectra in (false_spectra, test))
+    again, lenses = (
+        quasar_search.search_spectra(spectra, networks, ignore=ignore) for spectra in (false_spectra, test)
+    )
     passed = np.asarray(lenses["score"] >= networks.threshold)
     right = lenses["candidate"] & (np.abs(lenses["z_source"] - test.meta["source_z"]) < 0.001)
     outcomes[name] = [
@@ -314,7 +317,7 @@ masking.set_xticks(
     range(3), ["false positives\nthat pass the cuts", "false positives\ngraded A", "lenses kept,\nz within 0.001"]
 )
 masking.set(ylabel="share of the flagged", xlim=(-0.5, 2.5), ylim=(0, 1), title="masking sky lines in the fit")
-masking.legend(loc="lower right")
+masking.legend(loc="upper center")
 run.figure(figure, "failures", data)
 
 # %% [markdown]

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from astropy.table import Table
 from scipy.ndimage import binary_dilation, median_filter
 
 from lenslib.analysis.oii import DoubletFit, gaussian
@@ -17,6 +18,7 @@ QUASAR_LINE_KMS = 1000.0  # catalogue redshifts of quasars are often off by seve
 SUSPECTS = ("quasar line", "arm join", "sky line", "none")
 GRADE_A_SNR = 6.0
 GRADE_A_MAX_CHI2 = 2.0
+GRADE_A_MAX_KMS = 200.0
 
 
 @functools.cache
@@ -49,11 +51,12 @@ def companion_snr(flux: np.ndarray, ivar: np.ndarray, fit: DoubletFit) -> float:
     return float((profile * residual) @ ivar[good] / np.sqrt(profile**2 @ ivar[good]))
 
 
-def grade(snr: np.ndarray, chi2: np.ndarray, suspects: np.ndarray, companions: np.ndarray) -> np.ndarray:
-    """Grades for objects that passed the cuts.
+def grade(rows: Table) -> np.ndarray:
+    """Grades from `snr`, `chi2`, `sigma_kms`, `suspect` and `companion_snr`, for objects that passed the cuts.
 
-    A: a strong doublet that fits well, and either lies on nothing suspect or is backed by H-beta and [OIII].
+    A: a strong, narrow doublet that fits well, and either lies on nothing suspect or is backed by H-beta and [OIII].
     C: otherwise on a line of the quasar. B: the rest.
     """
-    strong = (snr >= GRADE_A_SNR) & (chi2 < GRADE_A_MAX_CHI2)
+    strong = (rows["snr"] >= GRADE_A_SNR) & (rows["chi2"] < GRADE_A_MAX_CHI2) & (rows["sigma_kms"] < GRADE_A_MAX_KMS)
+    suspects, companions = rows["suspect"], rows["companion_snr"]
     return np.select([strong & ((suspects == "none") | (companions >= 5)), suspects == "quasar line"], ["A", "C"], "B")

@@ -16,7 +16,17 @@ CHUNK_ROWS = 256
 
 
 def is_coadd(hdus: fits.HDUList) -> bool:
-    return any(f"{arm}_FLUX" in hdus for arm in (*DESI_ARMS, "BRZ"))
+    return "FIBERMAP" in hdus or any(f"{arm}_FLUX" in hdus for arm in (*DESI_ARMS, "BRZ"))
+
+
+def _check_complete(hdus: fits.HDUList) -> None:
+    """A file cut between two extensions is still valid FITS. A pipeline coadd that lacks an arm keeps its SCORES."""
+    arms = [arm for arm in (*DESI_ARMS, "BRZ") if f"{arm}_FLUX" in hdus]
+    missing = [f"{arm}_{part}" for arm in arms for part in ("WAVELENGTH", "IVAR") if f"{arm}_{part}" not in hdus]
+    if "EXP_FIBERMAP" in hdus and not any(name in hdus for name in ("SCORES", "Z_MASK", "BRZ_MASK")):
+        missing.append("SCORES")
+    if missing or not arms:
+        raise ValueError(f"no {missing[0] if arms else 'FLUX'} extension: the file is truncated, or is not a coadd")
 
 
 def arm_pixels(wave: np.ndarray) -> slice:
@@ -90,6 +100,7 @@ def blank_meta(path: Path, ids: np.ndarray | list[str]) -> Table:
 
 def coadd_meta(path: Path, hdus: fits.HDUList) -> Table:
     """One row per spectrum. Without a FIBERMAP the ids are the file's stem and the row."""
+    _check_complete(hdus)
     if "FIBERMAP" not in hdus:
         rows = next(hdu for hdu in hdus if hdu.name.endswith("_FLUX")).shape[0]
         return blank_meta(path, [f"{path.name.split('.fit')[0]}:{row}" for row in range(rows)])

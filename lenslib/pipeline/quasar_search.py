@@ -18,7 +18,7 @@ from lenslib.pipeline.two_phase import PHASES
 from lenslib.simulate.mock_lenses import make_lenses
 from lenslib.surveys import DESI_WAVE
 
-FITTED_ABOVE = 0.1  # lower scores get no redshift and no fit, which cost several times a score
+FITTED_ABOVE = 0.1  # in a user's files; the redshift and the fit cost several times a score
 MIN_GOOD_PIXELS = 1000
 CUTS = ("score", "[OII] S/N", "redshift gap")
 
@@ -46,6 +46,7 @@ def _notes(spectra: Spectra) -> list[str]:
         "no redshift": np.isnan(z),
         f"beyond z = {REDSHIFT_RANGE[1]}": z > REDSHIFT_RANGE[1],
         "redshift warning": _meta(spectra, "zwarn", 0) != 0,
+        "large gaps": (spectra.ivar > 0).mean(axis=1) < 0.75,
         "noise estimated": _meta(spectra, "noise", "") == "estimated",
     }
     return ["; ".join(note for note, holds in notes.items() if holds[row]) for row in range(len(spectra))]
@@ -57,12 +58,17 @@ def _spread(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return full
 
 
-def search_spectra(spectra: Spectra, networks: Networks, ignore: np.ndarray | None = None) -> Table:
-    """One row per spectrum, in their order; docs/searching.md lists the columns. The fit skips `ignore` (7781,)."""
+def search_spectra(
+    spectra: Spectra, networks: Networks, *, fit_above: float = 1, ignore: np.ndarray | None = None
+) -> Table:
+    """One row per spectrum, in their order; docs/searching.md lists the columns.
+
+    Scores above the threshold or `fit_above` get a redshift and a fit, which skips the pixels in `ignore` (7781,).
+    """
     status, z_lens = status_of(spectra), np.asarray(spectra.meta["z"], float)
     scored = status == "ok"
     score = _spread(networks.blind("classifier", spectra[scored]), scored)
-    fitted = score >= min(FITTED_ABOVE, networks.threshold)
+    fitted = score >= min(fit_above, networks.threshold)
     promising = spectra[fitted]
     z_network = networks.blind("regressor", promising)
     fits = fit_doublets(promising, z_network, ignore=ignore)
@@ -76,7 +82,7 @@ def search_spectra(spectra: Spectra, networks: Networks, ignore: np.ndarray | No
     table["ra"], table["dec"], table["z_lens"] = _meta(spectra, "ra", np.nan), _meta(spectra, "dec", np.nan), z_lens
     measured = {"z_source": fits["z"], "snr": fits["snr"], "z_network": z_network, "z_error": fits["z_error"]}
     measured |= {"oii_flux": fits["flux"], **{name: fits[name] for name in ("sigma_kms", "continuum", "chi2")}}
-    for name, values in (measured | {"companion_snr": companions}).items():
+    for name, values in (measured | {"companion_snr": np.array(companions)}).items():
         table[name] = _spread(values, fitted)
 
     passes = [
@@ -87,8 +93,7 @@ def search_spectra(spectra: Spectra, networks: Networks, ignore: np.ndarray | No
     table["candidate"] = np.logical_and.reduce(passes)
     table["cut"] = np.select([scored & ~passed for passed in passes], CUTS, "")
     table["suspect"] = np.where(np.isfinite(table["z_source"]), vetting.suspect(table["z_source"], z_lens), "")
-    grades = vetting.grade(table["snr"], table["chi2"], table["suspect"], table["companion_snr"])
-    table["grade"] = np.where(table["candidate"], grades, "")
+    table["grade"] = np.where(table["candidate"], vetting.grade(table), "")
     table["note"] = np.where(scored, np.array(_notes(spectra), str), "")
     return table
 
@@ -135,7 +140,7 @@ def search_files(files: Sequence[Path], networks: Networks, catalogs: Sequence[P
     ):
         for known in redshifts:
             join_redshifts(spectra.meta, known)
-        part = search_spectra(spectra, networks)
+        part = search_spectra(spectra, networks, fit_above=FITTED_ABOVE)
         part["row"] = spectra.meta["row"]
         part["status"] = [f"error: {faults[Path(row['file'])]}" if row["row"] < 0 else row["status"] for row in part]
         parts.append(part)

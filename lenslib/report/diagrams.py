@@ -14,11 +14,11 @@ def flow_chart(axes: Axes, steps: Sequence[tuple[str, str]]) -> None:
     """Boxes from left to right, joined by arrows. Each step is the text in its box and the text below it."""
     for index, (inside, below) in enumerate(steps):
         box = {"boxstyle": "round,pad=0.5", "facecolor": "#E8F1F8", "edgecolor": BLUE}
-        text = axes.text(index, 0.6, inside, ha="center", va="center", bbox=box)
-        axes.text(index, 0.22, below, ha="center", va="top")
+        axes.text(index, 0.6, inside, ha="center", va="center", bbox=box)
+        axes.text(index, 0.35, below, ha="center", va="top")
         if index:
-            arrow = {"arrowstyle": "->", "patchB": text.get_bbox_patch(), "shrinkB": 3}
-            axes.annotate("", (index, 0.6), (index - 1, 0.6), arrowprops=arrow, zorder=0)
+            axes.plot([index - 1, index], [0.6, 0.6], color=BLUE, zorder=0)
+            axes.plot(index - 0.5, 0.6, ">", color=BLUE)
     axes.set(xlim=(-0.5, len(steps) - 0.5), ylim=(0, 1))
     axes.set_axis_off()
 

@@ -101,7 +101,9 @@ def candidate_sheets(spectra: Spectra, rows: Table, title: str, *, companions: b
     for index, row in enumerate(rows):
         _draw_candidate(axes[index], spectra[index], row)
     if not len(rows):
-        axes[0, 0].text(0.5, 0.5, "no such object in this run", ha="center")
+        figure.clear()
+        figure.text(0.5, 0.5, f"{title}: none in this run", ha="center")
+        return figure
     figure.suptitle(title)
     figure.supxlabel(WAVE_LABEL)
     figure.supylabel(FLUX_LABEL)

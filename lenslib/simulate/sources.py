@@ -19,6 +19,7 @@ STEP_KMS = 200.0
 LOG_REST = np.log(1000.0) + STEP_KMS / C_KMS * np.arange(3600)  # to 11,000 A
 REST = np.exp(LOG_REST).astype(np.float32)
 FREQUENCIES = np.arange(1000) / (LOG_REST.size * STEP_KMS)  # cycles per km/s; broad lines have no power beyond
+IRON_BLEND_KMS = 1000.0  # each iron entry is a blend, so its table's even spacing never shows
 ABSORBER_LINES = np.array([*MGII, 2344.21, 2382.76, 2586.65, 2600.17, 2852.96])  # Mg II, Fe II, Mg I
 ABSORBER_DEPTHS = np.array([1.0, 0.8, 0.4, 0.55, 0.35, 0.55, 0.25])
 
@@ -37,6 +38,7 @@ def _broad_lines() -> tuple[Table, np.ndarray]:
     lines = lines[lines["kind"] != "narrow"]
     wave = np.asarray(lines["wave"])[:, None]
     phases = np.exp(-2j * np.pi * FREQUENCIES * (np.log(wave) - LOG_REST[0]) * C_KMS) * C_KMS / (wave * STEP_KMS)
+    phases[lines["kind"] == "iron"] *= np.exp(-0.5 * (2 * np.pi * FREQUENCIES * IRON_BLEND_KMS) ** 2)
     return lines, phases.astype(np.complex64)
 
 
