@@ -28,6 +28,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from astropy.table import vstack
+from IPython.display import display
 from sklearn.metrics import log_loss, roc_curve
 
 from lenslib.analysis import metrics
@@ -238,13 +239,12 @@ def half_flux(flux, scores):
 # %%
 if benchmark is not None:
     figure, axes = plt.subplots(figsize=(7.5, 4.5))
-    levels, rows = np.unique(flux[flux > 0]), []
+    levels = np.unique(flux[flux > 0])
     styles = [(BLUE, "-"), (ORANGE, "-"), (BLUE, "--"), (ORANGE, "--"), (GREY, ":")]
     for shift, ((name, scores), (colour, line)) in enumerate(zip(methods.items(), styles, strict=True)):
         found = detected(flux, scores)
         points = [metrics.grouped_fraction(found[flux == level], hosts[flux == level]) for level in levels]
         plot_estimates(axes, levels * 1.02 ** (shift - 2), points, color=colour, linestyle=line, label=name)
-        rows.append((name, str(metrics.bootstrap(half_flux, flux, scores, groups=hosts))))
     axes.axhline(0.5, color=GREY, linewidth=0.5)
     axes.set(xscale="log", xlabel=OII_LABEL, ylabel="completeness at 1% false positives")
     axes.set_xticks(levels, [f"{level:g}" for level in levels])
@@ -252,12 +252,34 @@ if benchmark is not None:
     axes.legend()
     run.figure(figure, "benchmark", "injected")
 
+# %% [markdown]
+# The flux at which each is half complete, over all sources and by the source's redshift. The dense layer learns every
+# wavelength separately, and notebook 20 showed that few training mocks have a source nearer than z = 1, so that is
+# where a short training should fall behind first.
+
+# %%
+if benchmark is not None:
+    z_source = np.ma.filled(benchmark.meta["z_source"], np.nan)
+    subsets = {"all sources": np.ones(len(flux), bool)}
+    for low, high in ((0.7, 1.0), (1.0, 1.3), (1.3, 1.6)):
+        subsets[f"z = {low}–{high}"] = (flux == 0) | ((z_source > low) & (z_source <= high))
+
+    def by_subset(statistic, *scores):
+        columns = flux, *scores
+        return [
+            "{:.3g} ({:.3g} to {:.3g})".format(
+                *metrics.bootstrap(statistic, *(column[rows] for column in columns), groups=hosts[rows], draws=200)
+            )
+            for rows in subsets.values()
+        ]
+
+    rows = [(name, *by_subset(half_flux, scores)) for name, scores in methods.items()]
     for phase in PHASES:
         pair = methods[f"ours, phase {phase}"], methods[f"authors', phase {phase}"]
-        ratio = metrics.bootstrap(lambda f, a, b: half_flux(f, a) / half_flux(f, b), flux, *pair, groups=hosts)
-        rows.append((f"ours over authors', phase {phase}", str(ratio)))
-    table = pd.DataFrame(rows, columns=["method", "[O II] flux at 50% completeness (inf: never reached)"])
-    print(run.table(table, "benchmark-table", f"Injection set, {len(benchmark):,} spectra", "injected").to_string())
+        ratios = by_subset(lambda flux, ours, theirs: half_flux(flux, ours) / half_flux(flux, theirs), *pair)
+        rows.append((f"ours over authors', phase {phase}", *ratios))
+    title = f"[O II] flux for 50% completeness on {len(benchmark):,} spectra (inf: not reached by a flux of 80)"
+    display(run.table(pd.DataFrame(rows, columns=["method", *subsets]), "benchmark-table", title, "injected"))
 
 # %% [markdown]
 # ## Beside the paper

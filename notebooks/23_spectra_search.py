@@ -27,6 +27,7 @@ catalog = ""  # FITS table with TARGETID and Z, for coadds that have no redrock 
 output = ""  # .ecsv, .fits or .csv; empty for runs/PROFILE/candidates.ecsv
 
 # %%
+import functools
 import sys
 from pathlib import Path
 
@@ -36,6 +37,7 @@ import pandas as pd
 from astropy.cosmology import Planck18
 from astropy.io import fits
 from astropy.table import Table, vstack
+from IPython.display import display
 from matplotlib.patches import Circle
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
@@ -187,9 +189,10 @@ run.table(
 
 # %%
 def spectra_of(rows):
-    wanted = rows if len(rows) else blind[:1]
-    blocks = {number: quasar_search.blind_block(networks, number) for number in set(wanted["block"])}
-    return Spectra.concatenate([blocks[row["block"]][row["row"]] for row in wanted])
+    """The spectra behind rows of the blind search, in their order."""
+    block = functools.lru_cache(1)(functools.partial(quasar_search.blind_block, networks))
+    parts = [block(row["block"])[row["row"]] for row in rows]
+    return Spectra.concatenate(parts) if parts else block(0)[:0]
 
 
 candidates = blind[blind["candidate"]]
@@ -276,12 +279,13 @@ run.figure(figure, "fig7", "simulated", *(["real"] if real_images else []))
 
 # %%
 false = blind[flagged & ~planted & np.isfinite(blind["z_source"])][:2000]
+false.sort("block")
 rng = run.rng("chance")
 z_lens = rng.choice(blind["z_lens"], 20_000)
 chance = vetting.suspect(rng.uniform(0.7, 1.63, 20_000), z_lens)
 
 test = networks.test_lenses()
-false_spectra = spectra_of(false)[: len(false)]
+false_spectra = spectra_of(false)
 outcomes = {}
 for name, ignore in (("all pixels", None), ("sky lines masked", vetting.sky_line_pixels())):
     again, lenses = (
@@ -342,7 +346,7 @@ else:
         cells = ["{}: {:.1%} ({:.1%} to {:.1%})".format(hits.sum(), *metrics.fraction(hits)) for hits in counts]
         rows.append((name, members.sum(), *cells, np.sum(plain["grade"][members] == "A")))
     table = pd.DataFrame(rows, columns=["set", "quasars", "above the threshold", "after both cuts", "graded A"])
-    print(run.table(table, "real-false-positives", "False positives among real quasars", "real").to_string())
+    display(run.table(table, "real-false-positives", "False positives among real quasars", "real"))
 
 # %% [markdown]
 # Now lines are injected into the same spectra, as they are, blurred to each set's resolution. A lens counts as found

@@ -49,7 +49,7 @@ def read_ledger(profile: str) -> list[Row]:
 
 
 def update_ledger(profile: str, notebook: str, rows: list[Row]) -> None:
-    """Replace this notebook's rows, and no others, in ledger.csv and its readable page."""
+    """Replace this notebook's rows, and no others, in ledger.csv and its readable pages."""
     folder, published = paths.figures(profile), claims()
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "ledger.lock"):
@@ -62,6 +62,26 @@ def update_ledger(profile: str, notebook: str, rows: list[Row]) -> None:
             writer.writerows(ledger)
         with atomic(folder / "ledger.md") as scratch:
             scratch.write_text(_page(profile, ledger, published), encoding="utf-8")
+        with atomic(folder / "README.md") as scratch:
+            scratch.write_text(_gallery(folder, published), encoding="utf-8")
+
+
+def _gallery(folder: Path, published: dict[str, Row]) -> str:
+    """Every figure by paper: the paper's own in their order, then the others."""
+    lines = [
+        f"# Figures of the `{folder.name}` profile",
+        "",
+        "Each has a PDF beside it. See also the [ledger](ledger.md).",
+    ]
+    for paper in sorted(path for path in folder.iterdir() if path.is_dir()):
+        lines += ["", f"## {paper.name}"]
+        pictures = {f"{paper.name}-{file.stem}": file for file in sorted(paper.glob("[!.]*.png"))}
+        for name in dict.fromkeys([*(name for name in published if name in pictures), *pictures]):
+            caption = (
+                "**{where}**: {what}".format(**published[name]) if name in published else f"**{pictures[name].stem}**"
+            )
+            lines += ["", caption, "", f"![{name}]({paper.name}/{pictures[name].name})"]
+    return "\n".join(lines) + "\n"
 
 
 def _page(profile: str, ledger: list[Row], published: dict[str, Row]) -> str:
