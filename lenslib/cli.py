@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from lenslib import __version__, paths
 from lenslib.errors import LenslibError
@@ -21,6 +22,14 @@ def _fetch(options: argparse.Namespace) -> None:
 
     fetch(options.names)
     print(f"the samples are in {paths.samples()}")
+
+
+def _cutouts(options: argparse.Namespace) -> None:
+    from lenslib.io.cutout_service import SERVICE, download_cutouts
+
+    if failures := download_cutouts(options.table, options.output, service=options.service or SERVICE):
+        listed = "\n".join(failures[:10])
+        raise LenslibError(f"{len(failures)} cutouts were not fetched; run the command again to retry them\n{listed}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +63,12 @@ def _parser() -> argparse.ArgumentParser:
         "names", nargs="*", metavar="NAME", help="a paper, such as spectra, or one folder (default: all)"
     )
     fetch.set_defaults(action=_fetch)
+
+    cutouts = commands.add_parser("cutouts", help="download Legacy Surveys cutouts for the quads notebooks")
+    cutouts.add_argument("table", type=Path, help="with ra and dec in degrees, and kind: quad, contaminant or galaxy")
+    cutouts.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    cutouts.add_argument("--service", metavar="URL", help="a mirror of the fits-cutout service")
+    cutouts.set_defaults(action=_cutouts)
     return parser
 
 

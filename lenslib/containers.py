@@ -7,7 +7,46 @@ from typing import Any
 import numpy as np
 from astropy.table import Table, vstack
 
-from lenslib.surveys import DESI_WAVE
+from lenslib.surveys import DESI_WAVE, ZERO_POINT
+
+
+@dataclass(frozen=True)
+class Cutouts:
+    """Square images of one survey.
+
+    images: (n, size, size, bands) float32, sky-subtracted, at `surveys.ZERO_POINT`. Row 0 is the south, column 0 the
+        east, as in FITS.
+    meta: one row per image, with at least `id` (text).
+    """
+
+    images: np.ndarray
+    meta: Table
+    bands: str
+
+    def __post_init__(self) -> None:
+        shape = self.images.shape
+        if len(shape) != 4 or shape != (len(self.meta), shape[1], shape[1], len(self.bands)):
+            raise ValueError(f"expected images of shape ({len(self.meta)}, size, size, {len(self.bands)}), got {shape}")
+
+    def __len__(self) -> int:
+        return len(self.meta)
+
+    def __getitem__(self, rows: Any) -> "Cutouts":
+        """The rows picked by a slice, a mask or indices."""
+        return Cutouts(self.images[rows], self.meta[rows], self.bands)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Cutouts"]) -> "Cutouts":
+        images = np.concatenate([part.images for part in parts])
+        return Cutouts(images, vstack([part.meta for part in parts]), parts[0].bands)
+
+    def central(self, size: int) -> "Cutouts":
+        start = (self.images.shape[1] - size + 1) // 2
+        return Cutouts(self.images[:, start : start + size, start : start + size], self.meta, self.bands)
+
+    def magnitude(self, band: str) -> np.ndarray:
+        """AB magnitude of all the light in each cutout."""
+        return ZERO_POINT - 2.5 * np.log10(self.images[..., self.bands.index(band)].sum(axis=(1, 2)).clip(1))
 
 
 @dataclass(frozen=True)

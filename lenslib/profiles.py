@@ -37,15 +37,56 @@ class SpectraSizes:
 
 
 @dataclass(frozen=True)
+class QuadsSizes:
+    half: int  # cutouts in each half of the training set
+    validation: int
+    test: int
+    width: float  # of the networks, as a share of the published size
+    depth: int  # blocks in a network of ours
+    classifier: Effort
+    refit_examples: int  # from training and validation together; with none there is no refit
+    autoencoder: Effort
+    latent: int
+    wide_latent: int  # of the autoencoders whose explained variance is measured
+    blend: Effort
+    kpca_images: int
+    kpca_landmarks: int
+    tsne_images: int
+    hyperband_epochs: int
+    trial_examples: int  # in an epoch of Hyperband, and in a third of a comparison of outputs
+    output_seeds: int
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     cell_timeout: int  # seconds
+    quads: QuadsSizes
     spectra: SpectraSizes
 
 
 QUICK = Profile(
     "quick",
     cell_timeout=1800,
+    quads=QuadsSizes(
+        half=768,
+        validation=256,
+        test=512,
+        width=0.11,
+        depth=1,
+        classifier=Effort(1, 2048, 64, 0.9, 20),
+        refit_examples=0,
+        autoencoder=Effort(1, 768, 32, 0.9, 20),
+        latent=32,
+        wide_latent=64,
+        blend=Effort(1, 1024, 64, 0.9, 20),
+        kpca_images=1500,
+        kpca_landmarks=200,
+        tsne_images=400,
+        hyperband_epochs=1,
+        trial_examples=256,
+        output_seeds=1,
+    ),
     spectra=SpectraSizes(
         quasars=3072,
         elgs=1000,
@@ -65,6 +106,25 @@ QUICK = Profile(
 STANDARD = Profile(
     "standard",
     cell_timeout=3 * 3600,
+    quads=QuadsSizes(
+        half=16_000,
+        validation=5000,
+        test=8000,
+        width=0.22,
+        depth=3,
+        classifier=Effort(5, 12_000, 1500, 0.9, 80, batch_size=64),
+        refit_examples=24_000,
+        autoencoder=Effort(3, 14_000, 600, 0.9, 50, batch_size=64),
+        latent=128,
+        wide_latent=1024,
+        blend=Effort(3, 9000, 1000, 0.9, 30, batch_size=64),
+        kpca_images=100_000,
+        kpca_landmarks=1000,
+        tsne_images=4000,
+        hyperband_epochs=4,
+        trial_examples=2000,
+        output_seeds=3,
+    ),
     spectra=SpectraSizes(
         quasars=81_920,
         elgs=16_500,
@@ -84,6 +144,25 @@ STANDARD = Profile(
 PAPER = Profile(
     "paper",
     cell_timeout=30 * 86_400,
+    quads=QuadsSizes(
+        half=500_000,
+        validation=1_000_000,
+        test=500_000,
+        width=1.0,
+        depth=3,
+        classifier=Effort(40, 500_000, 50_000, 0.9, 8000, batch_size=128),
+        refit_examples=2_000_000,
+        autoencoder=Effort(20, 500_000, 20_000, 0.9, 4000, batch_size=128),
+        latent=128,
+        wide_latent=1024,
+        blend=Effort(10, 500_000, 50_000, 0.9, 2000, batch_size=128),
+        kpca_images=100_000,
+        kpca_landmarks=4000,
+        tsne_images=100_000,
+        hyperband_epochs=27,
+        trial_examples=100_000,
+        output_seeds=5,
+    ),
     spectra=SpectraSizes(
         quasars=812_118,
         elgs=16_500,

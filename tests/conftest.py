@@ -5,14 +5,14 @@ import pytest
 from hypothesis import settings
 
 from lenslib import paths
-from lenslib.io.samples import sample_files
+from lenslib.io.samples import GROUPS, sample_files
 from lenslib.simulate.spectrograph import simulate_quasars
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 SAMPLES = paths.samples()
-HAS_SAMPLES = bool(sample_files("spectra"))
+HAS_SAMPLES = bool(sample_files(*GROUPS))
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def samples(home, monkeypatch):
     if not HAS_SAMPLES:
-        pytest.skip("needs the real samples: lenslib fetch spectra")
+        pytest.skip("needs the real samples: lenslib fetch")
     monkeypatch.setenv("LENSLIB_DATA", str(SAMPLES))
     return SAMPLES
 

@@ -9,7 +9,7 @@ from astropy.table import Table
 
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile
-from lenslib.io.fits_files import column, open_fits, target_ids
+from lenslib.io.fits_files import column, open_fits, stem, target_ids
 from lenslib.surveys import DESI_ARMS, DESI_LINE_SPREAD, DESI_PIXEL, DESI_WAVE
 
 CHUNK_ROWS = 256
@@ -103,7 +103,7 @@ def coadd_meta(path: Path, hdus: fits.HDUList) -> Table:
     _check_complete(hdus)
     if "FIBERMAP" not in hdus:
         rows = next(hdu for hdu in hdus if hdu.name.endswith("_FLUX")).shape[0]
-        return blank_meta(path, [f"{path.name.split('.fit')[0]}:{row}" for row in range(rows)])
+        return blank_meta(path, [f"{stem(path)}:{row}" for row in range(rows)])
     fibermap = hdus["FIBERMAP"]
     meta = blank_meta(path, target_ids(fibermap))
     for name, native in (("ra", "TARGET_RA"), ("dec", "TARGET_DEC"), ("objtype", "OBJTYPE")):

@@ -49,6 +49,11 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
         raise BadFile(path, cause) from error
 
 
+def stem(path: Path) -> str:
+    """A file's name without .fits, .fits.gz and the like."""
+    return path.name[: path.name.lower().rfind(".fit")] if ".fit" in path.name.lower() else path.stem
+
+
 def column(hdu: Any, *names: str, default: Any = None) -> np.ndarray:
     """The first of the named columns that a table HDU has, in any letter case, in native byte order.
 

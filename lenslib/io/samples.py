@@ -9,6 +9,7 @@ from lenslib.errors import LenslibError
 
 # What each paper's notebooks use. `lenslib fetch` takes these names as well as those of single folders.
 GROUPS = {
+    "quads": ("des_galaxies", "legacy_quasar_groups", "om10", "sed_templates"),
     "spectra": (
         *("desi_andes", "desi_edr_mcarthur", "desi_fastspecfit", "desi_picca", "desi_quasarnp", "desi_specutils"),
         *("sdss_lowz_qso", "boss_picca", "boss_squeze", "eboss_plate10000"),

@@ -10,7 +10,7 @@ from astropy.io import fits
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile
 from lenslib.io.desi import blank_meta, coadd_chunks, is_coadd, join_sibling_redshifts
-from lenslib.io.fits_files import column, has_columns, open_fits
+from lenslib.io.fits_files import column, has_columns, open_fits, stem
 from lenslib.io.grid import resample
 from lenslib.io.sdss import is_spec_file, spec_file
 
@@ -50,7 +50,7 @@ def _table_spectra(path: Path, hdu: fits.BinTableHDU) -> Spectra:
     """A wavelength column with either FLUX (and perhaps IVAR and REDSHIFT) or one TARGET<id> column per object."""
     wave = column(hdu, "WAVELENGTH", "WAVE").astype(float).ravel() * _scale(hdu, ("WAVELENGTH", "WAVE"), units.AA)
     names = [name.upper() for name in hdu.columns.names if name.upper().removeprefix("TARGET").isdigit()]
-    meta = blank_meta(path, [name.removeprefix("TARGET") for name in names] or [path.name.split(".fit")[0]])
+    meta = blank_meta(path, [name.removeprefix("TARGET") for name in names] or [stem(path)])
     meta["z"] = float(column(hdu, "REDSHIFT", "Z", default=[np.nan])[0])
     join_sibling_redshifts(meta, path)
     has_ivar = has_columns(hdu, "IVAR") and not names

@@ -50,6 +50,11 @@ def predict(model: keras.Model, inputs: np.ndarray, batch_size: int = 32) -> np.
     return outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
 
 
+def layer_output(model: keras.Model, name: str) -> keras.Model:
+    """The part of a model from its input to the named layer."""
+    return keras.Model(model.input, model.get_layer(name).output)
+
+
 def load_model(folder: Path) -> keras.Model:
     """The best model of a finished `train`."""
     return keras.saving.load_model(folder / "best.keras", compile=False)

@@ -12,6 +12,7 @@ from lenslib.containers import Spectra
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io.desi import CHUNK_ROWS, blank_meta, join_redshifts, read_redshifts
 from lenslib.io.desi_catalogs import REDSHIFT_RANGE
+from lenslib.io.fits_files import stem
 from lenslib.io.spectra import is_redshift_file, spectra_chunks
 from lenslib.pipeline.quasar_networks import Networks
 from lenslib.pipeline.two_phase import PHASES
@@ -120,7 +121,7 @@ def _file_batches(files: Sequence[Path], faults: dict[Path, str]) -> Iterator[Sp
                 raise BadFile(path, "it holds no spectra")
         except BadFile as error:
             faults[path] = error.cause
-            meta, empty = blank_meta(path, [path.name.split(".fit")[0]]), np.zeros((1, DESI_WAVE.size), np.float32)
+            meta, empty = blank_meta(path, [stem(path)]), np.zeros((1, DESI_WAVE.size), np.float32)
             meta["row"] = -1
             waiting.append(Spectra(empty, empty, meta))
     if waiting:

@@ -19,15 +19,12 @@ from lenslib.io.fits_files import find_files
 from lenslib.io.spectra import read_spectra
 from lenslib.lines import C_KMS, OII_CENTRE, QUASAR_BROAD, QUASAR_NARROW
 from lenslib.simulate.desi_tables import FOLDER
+from lenslib.simulate.measured import described, write_tables
 from lenslib.surveys import DESI_PIXEL, DESI_RED_BAND, DESI_WAVE
 
 TRAINING_FOLDERS = ("desi_andes", "desi_quasarnp", "desi_reference", "sed_templates")
 BLANK_FIBRES = [0, 2, 10, 14, 17, 18]  # rows of the deep coadd without a source
 BRIGHT_FIBRES = [8, 22]
-
-
-def _described(columns: dict[str, object], *comments: str) -> Table:
-    return Table(columns, meta={"comments": list(comments)})
 
 
 def noise(deep: Spectra) -> Table:
@@ -36,7 +33,7 @@ def noise(deep: Spectra) -> Table:
     floor = np.minimum(blank, gaussian_filter1d(percentile_filter(blank, 15, 41), 8))
     per_flux = np.nanmean((variance[BRIGHT_FIBRES] - blank) / median_filter(deep.flux[BRIGHT_FIBRES], (1, 51)), axis=0)
     unit = np.median(blank[DESI_RED_BAND])
-    return _described(
+    return described(
         {"floor": floor / unit, "sky_lines": (blank - floor) / unit, "per_flux": median_filter(per_flux, 31) / unit},
         "Variance per pixel of the DESI grid, in units of its median at 6000-7400 A, from 8 fibres of DESI tile 80605",
         "(desihub/QuasarNP). per_flux is the photon noise that a source of 1e-17 erg/s/cm2/A adds.",
@@ -67,7 +64,7 @@ def quasar_lines(samples: Path) -> Table:
     kinds = np.repeat(["broad", "iron", "narrow"], [len(broad), len(comb), len(narrow)])
     centres, widths = np.r_[wide, narrow], np.r_[wide_widths, narrow_widths]
     kept = widths > 0.02
-    return _described(
+    return described(
         {"kind": kinds[kept], "wave": np.char.mod("%.2f", centres[kept]), "equivalent_width": widths[kept]},
         "Rest equivalent widths in Angstrom. Broad lines and iron are fitted to the median emission template of",
         "Temple et al. 2021 (qsogen), narrow lines to the SDSS composite of Vanden Berk et al. 2001.",
@@ -77,7 +74,7 @@ def quasar_lines(samples: Path) -> Table:
 def host_light(samples: Path) -> Table:
     wave, flux = np.loadtxt(samples / "sed_templates/S0_template_norm.sed").T
     grid = np.r_[1200:3600:200, 3600:5400:20, 5400:10001:200]
-    return _described(
+    return described(
         {"wave": grid, "flux": np.interp(grid, wave, flux) / np.interp(5500, wave, flux)},
         "Flux per Angstrom of an S0 galaxy relative to 5500 A, read off the template used by Temple et al. 2021.",
     )
@@ -91,7 +88,7 @@ def redshifts(samples: Path) -> Table:
         rows = counts[counts["TRACER"] == tracer]
         weights = np.interp(edges, rows["ZMIN"], rows["N_MEAN"])
         columns[name] = 100 * weights / weights.sum()
-    return _described(columns, "Per cent of targets in bins of 0.05 below z = 1.8, from desispec's reference n(z).")
+    return described(columns, "Per cent of targets in bins of 0.05 below z = 1.8, from desispec's reference n(z).")
 
 
 def levels(samples: Path, deep: Spectra) -> Table:
@@ -119,7 +116,7 @@ def levels(samples: Path, deep: Spectra) -> Table:
         "pixel_noise": np.median(andes.ivar[:, DESI_RED_BAND]) ** -0.5,
         "sky_residual": np.sqrt((chi2 - 1) / line_share),
     }
-    return _described(
+    return described(
         {"name": list(values), "value": list(values.values())},
         "Medians at 6000-7400 A in 1e-17 erg/s/cm2/A, and [OII] in 1e-17 erg/s/cm2, of 109 DESI commissioning spectra",
         "(DESIHIGH/desihigh). sky_residual is in units of the sky lines' noise, from blank fibres of tile 80605.",
@@ -134,7 +131,7 @@ def line_ratios(samples: Path) -> Table:
     means = means @ to_oii.T
     mean = weights @ means
     variance = weights @ (np.einsum("ai,kij,aj->ka", to_oii, covariances, to_oii) + (means - mean) ** 2)
-    return _described(
+    return described(
         {"line": ["Hbeta", "OIII", "NII", "SII"], "mean": mean, "scatter": np.sqrt(variance)},
         "log10 of each line's flux over the [OII] doublet's, from the moments of desisim's line-ratio mixture.",
     )
@@ -150,9 +147,7 @@ def measure(samples: Path, folder: Path) -> None:
         "levels": levels(samples, deep),
         "line_ratios": line_ratios(samples),
     }
-    for name, table in tables.items():
-        formats = {column: ".3g" for column in table.colnames if table[column].dtype.kind == "f"}
-        table.write(folder / f"{name}.csv", format="ascii.csv", comment="# ", formats=formats, overwrite=True)
+    write_tables(tables, folder, ".3g")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,139 @@
+"""The image simulator: galaxies and point sources, blurred and made noisy as a survey of `surveys` sees them.
+
+Positions and sizes are in arcsec from the cutout's centre, x along columns and y along rows. Angles are in radians.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage, special
+
+from lenslib.surveys import ZERO_POINT, ImagingSurvey
+
+MARGIN = 7  # least pixels drawn beyond each edge, so that light from outside blurs in and none wraps round
+CORE, CORE_SAMPLING = 5, 5  # a galaxy's central pixels, and the samples along each of them
+
+
+def flux_of(magnitude: np.ndarray) -> np.ndarray:
+    return 10 ** (0.4 * (ZERO_POINT - magnitude))
+
+
+class Sersic(NamedTuple):
+    """Each field is one number or one per galaxy. `radius` is the geometric mean of the half-light axes."""
+
+    x: np.ndarray | float
+    y: np.ndarray | float
+    radius: np.ndarray | float
+    sersic_index: np.ndarray | float
+    axis_ratio: np.ndarray | float
+    angle: np.ndarray | float
+
+    def light(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Light per square arcsec for unit flux, at positions that broadcast to (galaxies, rows, columns)."""
+        x0, y0, radius, index, ratio, angle = (np.asarray(field, np.float32).reshape(-1, 1, 1) for field in self)
+        along = ((x - x0) * np.cos(angle) + (y - y0) * np.sin(angle)) / radius
+        across = ((y - y0) * np.cos(angle) - (x - x0) * np.sin(angle)) / radius
+        steepness = 2 * index - 1 / 3 + 4 / (405 * index)
+        peak = steepness ** (2 * index) / (2 * np.pi * index * special.gamma(2 * index) * radius**2)
+        # The softening of a fiftieth of the radius keeps one sample from landing on the cusp.
+        distance = (along**2 * ratio + across**2 / ratio + 4e-4) ** (0.5 / index)
+        return peak * np.exp(-np.minimum(steepness * distance, 60))
+
+
+def _axis(survey: ImagingSurvey) -> tuple[np.ndarray, slice]:
+    """The drawing grid's coordinates along one side, and the cutout's place on it."""
+    side = fft.next_fast_len(survey.size + 2 * MARGIN, real=True)
+    first = side // 2 - survey.size // 2
+    return ((np.arange(side) - side // 2) * survey.pixel_scale).astype(np.float32), slice(first, first + survey.size)
+
+
+class Conditions(NamedTuple):
+    """Per cutout and band: FWHM in arcsec, sky noise, and the PSF's Fourier transform."""
+
+    seeing: np.ndarray
+    noise: np.ndarray
+    transfer: np.ndarray
+
+
+def draw_conditions(
+    survey: ImagingSurvey, count: int, rng: np.random.Generator, centring: np.ndarray | float = 0.0
+) -> Conditions:
+    """Slightly elliptical Moffat seeing and a sky level, which vary by object and by band.
+
+    The PSF, and so the whole scene, is off centre by `centring` arcsec (rms) in each direction.
+    """
+    shape = (count, len(survey.bands))
+    seeing = np.array(survey.seeing) * rng.lognormal(0.04, 0.09, (count, 1)) * rng.lognormal(0, 0.07, shape)
+    noise = np.array(survey.pixel_noise) * rng.lognormal(0, 0.15, (count, 1)) * rng.lognormal(0, 0.12, shape)
+    beta = (survey.moffat_beta * rng.lognormal(0, 0.12, (count, 1, 1, 1))).astype(np.float32)
+    stretch, skew = rng.normal(0, 0.03, (2, count, 1, 1, 1)).astype(np.float32)
+    core = seeing[..., None, None].astype(np.float32) / (2 * np.sqrt(2 ** (1 / beta) - 1))
+    axis = fft.ifftshift(_axis(survey)[0])
+    offsets = (rng.normal(size=(2, count)) * centring).astype(np.float32).reshape(2, count, 1, 1, 1)
+    x, y = axis - offsets[0], axis[:, None] - offsets[1]
+    psf = (1 + ((1 + stretch) * x**2 + (1 - stretch) * y**2 + 2 * skew * x * y) / core**2) ** -beta
+    transfer = fft.rfft2(psf)
+    return Conditions(seeing, noise, transfer / transfer[..., :1, :1].real)
+
+
+class Layer:
+    """The light of one kind of source in many cutouts. In each call `rows` are distinct, and fluxes end in bands."""
+
+    def __init__(self, survey: ImagingSurvey, count: int) -> None:
+        self.survey = survey
+        self.axis, self._inner = _axis(survey)
+        side = len(self.axis)
+        self._extended = np.zeros((count, len(survey.bands), side, side), np.float32)
+        self._points = np.zeros((count, len(survey.bands), side, side // 2 + 1), np.complex64)
+
+    def add_light(self, rows: np.ndarray, flux: np.ndarray, light: np.ndarray) -> None:
+        """Add surface brightness per unit flux, (rows, side, side), sampled at `axis`."""
+        self._extended[rows] += (flux * self.survey.pixel_scale**2).astype(np.float32)[..., None, None] * light[:, None]
+
+    def add_galaxies(self, rows: np.ndarray, flux: np.ndarray, shape: Sersic) -> None:
+        """Add Sersic profiles, sampled finely where they are steep."""
+        scale, side = self.survey.pixel_scale, len(self.axis)
+        shape = Sersic(*(np.broadcast_to(field, len(rows)) for field in shape))
+        light = shape.light(self.axis, self.axis[:, None])
+        left, bottom = (
+            (np.rint(np.asarray(centre) / scale).astype(int) + side // 2 - CORE // 2).clip(0, side - CORE)
+            for centre in (shape.x, shape.y)
+        )
+        fine = (((np.arange(CORE * CORE_SAMPLING) + 0.5) / CORE_SAMPLING - 0.5) * scale).astype(np.float32)
+        core = shape.light(self.axis[left, None, None] + fine, self.axis[bottom, None, None] + fine[:, None])
+        pixels = np.arange(CORE)
+        light[
+            np.arange(len(rows))[:, None, None], bottom[:, None, None] + pixels[:, None], left[:, None, None] + pixels
+        ] = core.reshape(-1, CORE, CORE_SAMPLING, CORE, CORE_SAMPLING).mean(axis=(2, 4))
+        self.add_light(rows, flux, light)
+
+    def add_points(self, rows: np.ndarray, flux: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+        """Add point sources at exact positions: `flux` is (rows, points, bands), `x` and `y` are (rows, points)."""
+        side, scale = len(self.axis), self.survey.pixel_scale
+        across = np.exp(-2j * np.pi * (x - self.axis[0])[..., None] * fft.rfftfreq(side, scale)).astype(np.complex64)
+        up = np.exp(-2j * np.pi * (y - self.axis[0])[..., None] * fft.fftfreq(side, scale)).astype(np.complex64)
+        weighted = flux.astype(np.float32).transpose(0, 2, 1)[:, :, None, :] * up.transpose(0, 2, 1)[:, None]
+        self._points[rows] += weighted @ across[:, None]
+
+    def blurred(self, conditions: Conditions) -> np.ndarray:
+        """The noiseless cutouts, (count, size, size, bands)."""
+        images = fft.irfft2((fft.rfft2(self._extended) + self._points) * conditions.transfer, self._extended.shape[2:])
+        return np.ascontiguousarray(images[..., self._inner, self._inner].transpose(0, 2, 3, 1))
+
+
+def add_noise(
+    light: np.ndarray, survey: ImagingSurvey, conditions: Conditions, rng: np.random.Generator, has_sky: np.ndarray
+) -> np.ndarray:
+    """`light` with its Poisson noise, and the sky's unless the cutout `has_sky` already.
+
+    A coadd holds thousands of photons a pixel, so both are Gaussian. The sky's level and noise fix the gain.
+    """
+    sky = flux_of(np.array(survey.sky)) * survey.pixel_scale**2
+    variance = conditions.noise[:, None, None].astype(np.float32) ** 2
+    sky_share = (~has_sky)[:, None, None, None].astype(np.float32)
+    sigma = np.sqrt(variance * (sky_share + light.clip(0) / sky.astype(np.float32)))
+    kernel = np.array([survey.noise_correlation / 2, 1, survey.noise_correlation / 2])
+    noise = rng.standard_normal(light.shape, np.float32)
+    for axis in (1, 2):
+        noise = ndimage.convolve1d(noise, kernel / np.linalg.norm(kernel), axis, mode="wrap")
+    return light + sigma * noise
