@@ -81,6 +81,14 @@ def _reseed_layers(model: keras.Model, rng: np.random.Generator) -> None:
             variable.assign(rng.integers(2**30, size=2))
 
 
+def _start_optimizer(model: keras.Model, loss: Any) -> None:
+    """A model that is already compiled keeps its traced steps, which take seconds to make, and forgets its momentum."""
+    if not model.compiled:
+        model.compile(keras.optimizers.Adam(), loss, jit_compile=False)
+    for variable in model.optimizer.variables:
+        variable.assign(keras.ops.zeros_like(variable))
+
+
 def _stalled(history: list[dict[str, float]]) -> np.ndarray:
     """For each round, whether it failed to beat every earlier one."""
     losses = np.array([np.inf, *(entry["val_loss"] for entry in history)])
@@ -108,7 +116,7 @@ def train(
         model = keras.saving.load_model(folder / f"round-{len(history)}.keras")
     else:
         model = build()
-        model.compile(keras.optimizers.Adam(schedule.learning_rate), loss, jit_compile=False)
+        _start_optimizer(model, loss)
 
     while len(history) < schedule.rounds:
         stalled = _stalled(history)
