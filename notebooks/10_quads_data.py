@@ -42,7 +42,8 @@ from lenslib.report.galleries import gallery
 from lenslib.report.run import Run
 from lenslib.report.style import BLUE, GREY, ORANGE
 from lenslib.simulate.contaminants import CONTAMINANTS
-from lenslib.simulate.lensing import Lens, einstein_radius
+from lenslib.simulate.lensing import Lens
+from lenslib.simulate.populations import einstein_radius
 from lenslib.simulate.quads import simulate_quads
 from lenslib.surveys import DES
 

@@ -34,7 +34,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from astropy.cosmology import Planck18
 from astropy.io import fits
 from astropy.table import Table, vstack
 from IPython.display import display
@@ -49,7 +48,6 @@ from lenslib.io.candidates import check_output, write_candidates
 from lenslib.io.desi import write_coadd
 from lenslib.io.fits_files import find_files
 from lenslib.io.samples import sample_files
-from lenslib.lines import C_KMS
 from lenslib.pipeline import quasar_search
 from lenslib.pipeline.quasar_networks import Networks
 from lenslib.pipeline.quasar_survey import open_survey
@@ -60,6 +58,7 @@ from lenslib.report.run import Run
 from lenslib.report.sheets import candidate_sheets
 from lenslib.report.style import BLUE, GREY, OII_LABEL, ORANGE
 from lenslib.simulate.mock_lenses import inject_lines
+from lenslib.simulate.populations import einstein_radius
 from lenslib.simulate.spectrograph import simulate_quasars
 from lenslib.surveys import DESI_FIBRE_DIAMETER, DESI_RED_BAND
 
@@ -222,12 +221,6 @@ run.figure(candidate_sheets(spectra_of(rows), rows, title, companions=True), "fi
 
 
 # %%
-def einstein_radius(z_lens, z_source, sigma_kms=200):
-    """In arcsec, in a flat universe."""
-    distance_ratio = 1 - float(Planck18.comoving_distance(z_lens) / Planck18.comoving_distance(z_source))
-    return np.degrees(4 * np.pi * (sigma_kms / C_KMS) ** 2 * distance_ratio) * 3600
-
-
 def model_stamp(radius, seeing, binning, rng):
     """6 arcsec a side, drawn at 0.05 arcsec a pixel and then binned."""
     y, x = (np.mgrid[:120, :120] - 59.5) * 0.05
@@ -252,7 +245,7 @@ figure, axes = plt.subplots(
 )
 rng = run.rng("stamps")
 for column, (z_lens, z_source) in enumerate(pairs):
-    radius = einstein_radius(z_lens, z_source)
+    radius = einstein_radius(200, z_lens, z_source)
     show_stamp(
         axes[0, column], model_stamp(radius, 0.1, 1, rng), f"z = {z_lens:.2f}, {z_source:.2f}\nθ$_E$ = {radius:.2f}″"
     )

@@ -20,7 +20,8 @@ from lenslib.simulate import image_tables
 from lenslib.simulate.contaminants import CONTAMINANTS
 from lenslib.simulate.image_tables.measure import measure
 from lenslib.simulate.imaging import Layer, Sersic, add_noise, draw_conditions
-from lenslib.simulate.lensing import Lens, einstein_radius
+from lenslib.simulate.lensing import Lens
+from lenslib.simulate.populations import einstein_radius
 from lenslib.simulate.quads import microlensing, simulate_quads
 from lenslib.surveys import DES
 
@@ -176,7 +177,7 @@ def test_normalising_and_turning(scenes):
 
 
 def test_the_tables_are_what_the_samples_give(samples, tmp_path):
-    for name in ("om10", "sed_templates"):
+    for name in ("om10", "sed_templates", "kids_psf_noise"):
         shutil.copytree(samples / name, tmp_path / "allowed" / name)
     measure(tmp_path / "allowed", tmp_path)
     for committed in image_tables.FOLDER.glob("*.csv"):

@@ -9,6 +9,10 @@ from lenslib.errors import LenslibError
 
 # What each paper's notebooks use. `lenslib fetch` takes these names as well as those of single folders.
 GROUPS = {
+    "arcs": (
+        *("kids_wide_field", "kids_gri_example", "kids_psf_noise", "kids_dr4_r_candidates"),
+        *("bologna_ground", "spacewarps_cfhtls"),
+    ),
     "quads": ("des_galaxies", "legacy_quasar_groups", "om10", "sed_templates"),
     "spectra": (
         *("desi_andes", "desi_edr_mcarthur", "desi_fastspecfit", "desi_picca", "desi_quasarnp", "desi_specutils"),

@@ -11,7 +11,7 @@ from scipy import fft, ndimage, special
 from lenslib.surveys import ZERO_POINT, ImagingSurvey
 
 MARGIN = 7  # least pixels drawn beyond each edge, so that light from outside blurs in and none wraps round
-CORE, CORE_SAMPLING = 5, 5  # a galaxy's central pixels, and the samples along each of them
+SOFTENING = 0.02  # arcsec, within which a profile is flat, so that no sample lands on its cusp
 
 
 def flux_of(magnitude: np.ndarray) -> np.ndarray:
@@ -35,8 +35,7 @@ class Sersic(NamedTuple):
         across = ((y - y0) * np.cos(angle) - (x - x0) * np.sin(angle)) / radius
         steepness = 2 * index - 1 / 3 + 4 / (405 * index)
         peak = steepness ** (2 * index) / (2 * np.pi * index * special.gamma(2 * index) * radius**2)
-        # The softening of a fiftieth of the radius keeps one sample from landing on the cusp.
-        distance = (along**2 * ratio + across**2 / ratio + 4e-4) ** (0.5 / index)
+        distance = np.maximum(along**2 * ratio + across**2 / ratio, (SOFTENING / radius) ** 2) ** (0.5 / index)
         return peak * np.exp(-np.minimum(steepness * distance, 60))
 
 
@@ -48,7 +47,7 @@ def _axis(survey: ImagingSurvey) -> tuple[np.ndarray, slice]:
 
 
 class Conditions(NamedTuple):
-    """Per cutout and band: FWHM in arcsec, sky noise, and the PSF's Fourier transform."""
+    """Per cutout, or once for all, and per band: FWHM in arcsec, sky noise, and the PSF's Fourier transform."""
 
     seeing: np.ndarray
     noise: np.ndarray
@@ -58,13 +57,21 @@ class Conditions(NamedTuple):
 def draw_conditions(
     survey: ImagingSurvey, count: int, rng: np.random.Generator, centring: np.ndarray | float = 0.0
 ) -> Conditions:
-    """Slightly elliptical Moffat seeing and a sky level, which vary by object and by band.
-
-    The PSF, and so the whole scene, is off centre by `centring` arcsec (rms) in each direction.
-    """
+    """Seeing and a sky level that vary by object and by band about the survey's."""
     shape = (count, len(survey.bands))
     seeing = np.array(survey.seeing) * rng.lognormal(0.04, 0.09, (count, 1)) * rng.lognormal(0, 0.07, shape)
     noise = np.array(survey.pixel_noise) * rng.lognormal(0, 0.15, (count, 1)) * rng.lognormal(0, 0.12, shape)
+    return conditions_of(survey, seeing, noise, rng, centring)
+
+
+def conditions_of(
+    survey: ImagingSurvey, seeing: np.ndarray, noise: np.ndarray, rng: np.random.Generator, centring: np.ndarray | float
+) -> Conditions:
+    """Slightly elliptical Moffat profiles for `seeing` and `noise` of shape (count, bands).
+
+    The PSF, and so the whole scene, is off centre by `centring` arcsec (rms) in each direction.
+    """
+    count = len(seeing)
     beta = (survey.moffat_beta * rng.lognormal(0, 0.12, (count, 1, 1, 1))).astype(np.float32)
     stretch, skew = rng.normal(0, 0.03, (2, count, 1, 1, 1)).astype(np.float32)
     core = seeing[..., None, None].astype(np.float32) / (2 * np.sqrt(2 ** (1 / beta) - 1))
@@ -90,28 +97,44 @@ class Layer:
         """Add surface brightness per unit flux, (rows, side, side), sampled at `axis`."""
         self._extended[rows] += (flux * self.survey.pixel_scale**2).astype(np.float32)[..., None, None] * light[:, None]
 
+    def add_pixels(self, row: int, where: np.ndarray, light: np.ndarray) -> None:
+        """Add surface brightness, (bands, pixels), to one cutout at the pixels of a (side, side) mask."""
+        self._extended[row][:, where] += light * self.survey.pixel_scale**2
+
     def add_galaxies(self, rows: np.ndarray, flux: np.ndarray, shape: Sersic) -> None:
         """Add Sersic profiles, sampled finely where they are steep."""
-        scale, side = self.survey.pixel_scale, len(self.axis)
+        scale, side, (width, sampling) = self.survey.pixel_scale, len(self.axis), self.survey.core
         shape = Sersic(*(np.broadcast_to(field, len(rows)) for field in shape))
         light = shape.light(self.axis, self.axis[:, None])
         left, bottom = (
-            (np.rint(np.asarray(centre) / scale).astype(int) + side // 2 - CORE // 2).clip(0, side - CORE)
+            (np.rint(np.asarray(centre) / scale).astype(int) + side // 2 - width // 2).clip(0, side - width)
             for centre in (shape.x, shape.y)
         )
-        fine = (((np.arange(CORE * CORE_SAMPLING) + 0.5) / CORE_SAMPLING - 0.5) * scale).astype(np.float32)
+        fine = (((np.arange(width * sampling) + 0.5) / sampling - 0.5) * scale).astype(np.float32)
         core = shape.light(self.axis[left, None, None] + fine, self.axis[bottom, None, None] + fine[:, None])
-        pixels = np.arange(CORE)
+        pixels = np.arange(width)
         light[
             np.arange(len(rows))[:, None, None], bottom[:, None, None] + pixels[:, None], left[:, None, None] + pixels
-        ] = core.reshape(-1, CORE, CORE_SAMPLING, CORE, CORE_SAMPLING).mean(axis=(2, 4))
+        ] = core.reshape(-1, width, sampling, width, sampling).mean(axis=(2, 4))
         self.add_light(rows, flux, light)
 
-    def add_points(self, rows: np.ndarray, flux: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-        """Add point sources at exact positions: `flux` is (rows, points, bands), `x` and `y` are (rows, points)."""
+    def add_points(
+        self, rows: np.ndarray, flux: np.ndarray, x: np.ndarray, y: np.ndarray, sigma: np.ndarray | float = 0.0
+    ) -> None:
+        """Add points, or round Gaussians, at exact positions: `flux` is (rows, points, bands), the rest (rows, points).
+
+        Those beyond the drawing grid are left out, since they would wrap round.
+        """
         side, scale = len(self.axis), self.survey.pixel_scale
-        across = np.exp(-2j * np.pi * (x - self.axis[0])[..., None] * fft.rfftfreq(side, scale)).astype(np.complex64)
-        up = np.exp(-2j * np.pi * (y - self.axis[0])[..., None] * fft.fftfreq(side, scale)).astype(np.complex64)
+        width = np.asarray(sigma, np.float32)[..., None]
+
+        def transform(place: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+            wavenumber = (2 * np.pi * frequency).astype(np.float32)
+            phase = (place - self.axis[0]).astype(np.float32)[..., None] * wavenumber
+            envelope = np.exp(-np.minimum((width * wavenumber) ** 2 / 2, 15))
+            return (np.cos(phase) - 1j * np.sin(phase)) * envelope * (np.abs(place) < self.axis[-1])[..., None]
+
+        across, up = transform(x, fft.rfftfreq(side, scale)), transform(y, fft.fftfreq(side, scale))
         weighted = flux.astype(np.float32).transpose(0, 2, 1)[:, :, None, :] * up.transpose(0, 2, 1)[:, None]
         self._points[rows] += weighted @ across[:, None]
 
@@ -132,7 +155,8 @@ def add_noise(
     variance = conditions.noise[:, None, None].astype(np.float32) ** 2
     sky_share = (~has_sky)[:, None, None, None].astype(np.float32)
     sigma = np.sqrt(variance * (sky_share + light.clip(0) / sky.astype(np.float32)))
-    kernel = np.array([survey.noise_correlation / 2, 1, survey.noise_correlation / 2])
+    wing = np.array(survey.noise_correlation) / 2
+    kernel = np.r_[wing[::-1], 1, wing]
     noise = rng.standard_normal(light.shape, np.float32)
     for axis in (1, 2):
         noise = ndimage.convolve1d(noise, kernel / np.linalg.norm(kernel), axis, mode="wrap")

@@ -3,29 +3,13 @@
 Positions are in arcsec from the lens. Angles are in radians, anticlockwise from the x axis.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
-from astropy.cosmology import Planck18
 from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LensModel.Solver.epl_shear_solver import solve_lenseq_pemd
 
-from lenslib.lines import C_KMS
-
 MODEL = LensModel(["SIE", "SHEAR"])
-
-
-@functools.cache
-def _distances() -> tuple[np.ndarray, np.ndarray]:
-    z = np.linspace(0, 7, 281)
-    return z, Planck18.comoving_distance(z).value
-
-
-def einstein_radius(sigma_kms: np.ndarray | float, z_lens: np.ndarray, z_source: np.ndarray) -> np.ndarray:
-    """4 pi (sigma / c)^2 D_ls / D_s in arcsec, in Planck's flat universe. Negative for a source in front."""
-    distance_ratio = 1 - np.interp(z_lens, *_distances()) / np.interp(z_source, *_distances())
-    return np.degrees(4 * np.pi * (sigma_kms / C_KMS) ** 2 * distance_ratio) * 3600
 
 
 class Lens(NamedTuple):

@@ -10,11 +10,12 @@ from lenslib.containers import Cutouts
 from lenslib.simulate.contaminants import CONTAMINANTS, Scene, disc, scattered
 from lenslib.simulate.image_tables import interpolate, table
 from lenslib.simulate.imaging import Layer, Sersic, add_noise, draw_conditions, flux_of
-from lenslib.simulate.lensing import Lens, einstein_radius
+from lenslib.simulate.lensing import Lens
 from lenslib.simulate.populations import (
     blue_colours,
     colour_tilt,
     draw_deflectors,
+    einstein_radius,
     quasar_colours,
     red_galaxies,
     star_colours,
@@ -60,7 +61,8 @@ def _add_quads(scene: Scene, rows: np.ndarray, real: Cutouts, painted: np.ndarra
     rng, survey, count = scene.rng, scene.outer.survey, len(rows)
     z_lens, sigma_kms = draw_deflectors(count, rng)
     known = table("red_galaxies")[:10]  # g - i rises steadily to z = 0.5
-    z_lens[painted] = np.interp(real.magnitude("g") - real.magnitude("i"), known["g"] - known["i"], known["redshift"])
+    redness = known[f"{survey.filters}-g"] - known[f"{survey.filters}-i"]
+    z_lens[painted] = np.interp(real.magnitude("g") - real.magnitude("i"), redness, known["redshift"])
     sigma_kms[painted] = np.where(np.isnan(real.meta["sigma_kms"]), sigma_kms[painted], real.meta["sigma_kms"])
     z_source = _draw_redshifts(z_lens, sigma_kms, rng)
     flux, shape = red_galaxies(survey, z_lens, sigma_kms, rng)

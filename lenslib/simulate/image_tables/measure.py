@@ -13,6 +13,17 @@ from lenslib import paths
 from lenslib.io.om10 import read_mock_lenses
 from lenslib.simulate.image_tables import FOLDER
 from lenslib.simulate.measured import described, write_tables
+from lenslib.simulate.populations import filter_names
+from lenslib.surveys import DES, KIDS, KIDS_PIXEL_SCATTER
+
+FILTERS = [*filter_names(DES), *filter_names(KIDS)]
+
+
+def _redshifted(wave: np.ndarray, flux: np.ndarray, redshifts: np.ndarray) -> np.ndarray:
+    """AB magnitudes (redshifts, FILTERS) of a rest-frame f_lambda, without the distance modulus."""
+    observed = np.arange(2900.0, 12_000, 10)
+    spectra = np.array([np.interp(observed, wave * (1 + z), flux) / (1 + z) for z in redshifts])
+    return load_filters(*FILTERS).get_ab_magnitudes(spectra, observed).to_pandas().to_numpy()
 
 
 def quasar_colours(samples: Path) -> Table:
@@ -28,13 +39,10 @@ def quasar_colours(samples: Path) -> Table:
 
 
 def red_galaxies(samples: Path) -> Table:
-    """The S0 template in DECam's bands, fading passively, at the brightness and size of real red galaxies."""
+    """The S0 template, fading passively, at the brightness and size of real red galaxies."""
     wave, flux = np.loadtxt(samples / "sed_templates/S0_template_norm.sed").T
-    grid, filters = np.arange(0.05, 1.45, 0.05), load_filters(*(f"decam2014-{band}" for band in "griz"))
-    observed = np.arange(3000.0, 12_000, 10)
-    spectra = [np.interp(observed, wave * (1 + z), flux) / (1 + z) for z in grid]
-    magnitudes = filters.get_ab_magnitudes(np.array(spectra), observed).to_pandas().to_numpy()
-    magnitudes = magnitudes + (Planck18.distmod(grid).value - grid)[:, None]
+    grid = np.arange(0.05, 1.45, 0.05)
+    magnitudes = _redshifted(wave, flux, grid) + (Planck18.distmod(grid).value - grid)[:, None]
 
     z, sigma, radius, i_band = np.loadtxt(samples / "om10/LRGo.txt", usecols=(0, 1, 4, 8)).T
     good = (z > 0.15) & (sigma > 170) & (sigma < 330) & (radius > 0.2) & (radius < 10)
@@ -44,12 +52,33 @@ def red_galaxies(samples: Path) -> Table:
     def arcsec_per_kpc(redshift: np.ndarray) -> np.ndarray:
         return Planck18.arcsec_per_kpc_proper(redshift).to_value(units.arcsec / units.kpc) / (1 + redshift)
 
-    columns = {"redshift": grid} | dict(zip("griz", magnitudes.T, strict=True))
+    columns = {"redshift": grid} | dict(zip(FILTERS, magnitudes.T, strict=True))
     columns["radius"] = np.median(radius / sigma / arcsec_per_kpc(z)) * arcsec_per_kpc(grid)
     return described(
         columns,
         "Magnitudes and half-light radius in arcsec of a red galaxy of 250 km/s: the S0 template of Temple et al. 2021",
-        "through DECam's filters, scaled to the SDSS red galaxies in OM10's table.",
+        "through DECam's and SDSS's filters, scaled to the SDSS red galaxies in OM10's table.",
+    )
+
+
+def young_stars(_: Path) -> Table:
+    wave, grid = np.arange(500.0, 12_000, 10), np.arange(0, 3.7, 0.15)
+    breaks = np.interp(wave, [900, 920, 1200, 1230, 3650, 3950], [0.01, 0.7, 0.7, 1, 1, 1.6])
+    magnitudes = _redshifted(wave, wave ** (0.4 - 2) * breaks, grid)
+    return described(
+        {"redshift": grid} | dict(zip(FILTERS, (magnitudes - magnitudes[:, [2]]).T, strict=True)),
+        "Colours of a schematic young population: f_nu as wavelength^0.4, with Balmer and Lyman breaks.",
+    )
+
+
+def kids_tiles(samples: Path) -> Table:
+    tiles, grid = Table.read(samples / "kids_psf_noise/noise_selec_combined.csv"), np.linspace(0.01, 0.99, 15)
+    columns = {"quantile": grid}
+    for band in KIDS.bands:
+        columns[f"seeing_{band}"] = np.quantile(tiles[f"MeasSeeing_{band}"], grid)
+        columns[f"noise_{band}"] = np.quantile(tiles[f"rmsAW_{band}"], grid) * KIDS_PIXEL_SCATTER
+    return described(
+        columns, "Quantiles of FWHM in arcsec and of pixel scatter over the 108 DR4 tiles of KiDS-WL/MultiBand_ImSim."
     )
 
 
@@ -65,9 +94,8 @@ def quad_lenses(samples: Path) -> Table:
 
 
 def measure(samples: Path, folder: Path) -> None:
-    write_tables(
-        {stage.__name__: stage(samples) for stage in (quasar_colours, red_galaxies, quad_lenses)}, folder, ".4g"
-    )
+    stages = quasar_colours, red_galaxies, young_stars, kids_tiles, quad_lenses
+    write_tables({stage.__name__: stage(samples) for stage in stages}, folder, ".4g")
 
 
 if __name__ == "__main__":
