@@ -15,7 +15,7 @@ class Cutouts:
     """Square images of one survey.
 
     images: (n, size, size, bands) float32, sky-subtracted, at `surveys.ZERO_POINT`. Row 0 is the south, column 0 the
-        east, as in FITS.
+        east, as in FITS. Colour pictures, which are not fluxes, are uint8.
     meta: one row per image, with at least `id` (text).
     """
 

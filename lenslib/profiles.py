@@ -58,11 +58,30 @@ class QuadsSizes:
 
 
 @dataclass(frozen=True)
+class ArcsSizes:
+    challenge: tuple[int, int, int]  # cutouts for training, validation and test
+    width: float  # of the networks, as a share of the published size
+    warm_start: Effort  # of the convolutions alone; with no rounds they start from random weights, as the authors' did
+    pretraining: Effort
+    tile_objects: int  # on a mock tile, before the cuts
+    tile_lenses: int  # among those
+    test_tiles: int  # in each of the two groups that models are compared on
+    search_tiles: int  # of a mock survey; a real one gives all its other tiles
+    known_lenses: int
+    mined: int  # negatives from each tile
+    epochs: int  # of fine-tuning, at most
+    seeds: int  # of each fine-tuning
+    variant_seeds: int  # of the comparisons with the authors' code
+    folds: int  # of the Space Warps stamps
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     cell_timeout: int  # seconds
     quads: QuadsSizes
     spectra: SpectraSizes
+    arcs: ArcsSizes
 
 
 QUICK = Profile(
@@ -100,6 +119,22 @@ QUICK = Profile(
         planted_fraction=0.02,
         injections=1,
         benchmark_stride=4,
+    ),
+    arcs=ArcsSizes(
+        challenge=(512, 64, 128),
+        width=0.25,
+        warm_start=Effort(0, 0, 0, 1, 1),
+        pretraining=Effort(1, 1024, 32, 0.9, 10),
+        tile_objects=81,
+        tile_lenses=12,
+        test_tiles=2,
+        search_tiles=3,
+        known_lenses=24,
+        mined=32,
+        epochs=1,
+        seeds=1,
+        variant_seeds=0,
+        folds=2,
     ),
 )
 
@@ -139,6 +174,22 @@ STANDARD = Profile(
         injections=6,
         benchmark_stride=1,
     ),
+    arcs=ArcsSizes(
+        challenge=(17_000, 1000, 4000),
+        width=1.0,
+        warm_start=Effort(3, 10_000, 500, 0.9, 60),
+        pretraining=Effort(4, 8000, 1000, 0.9, 50),
+        tile_objects=900,
+        tile_lenses=20,
+        test_tiles=10,
+        search_tiles=27,
+        known_lenses=169,
+        mined=150,
+        epochs=8,
+        seeds=3,
+        variant_seeds=1,
+        folds=4,
+    ),
 )
 
 PAPER = Profile(
@@ -176,6 +227,22 @@ PAPER = Profile(
         planted_fraction=0.001,
         injections=20,
         benchmark_stride=1,
+    ),
+    arcs=ArcsSizes(
+        challenge=(17_000, 1000, 100_000),
+        width=1.0,
+        warm_start=Effort(0, 0, 0, 1, 1),
+        pretraining=Effort(400, 17_000, 1000, 0.9, 10_000),
+        tile_objects=2500,
+        tile_lenses=20,
+        test_tiles=10,
+        search_tiles=221,
+        known_lenses=169,
+        mined=150,
+        epochs=50,
+        seeds=3,
+        variant_seeds=3,
+        folds=5,
     ),
 )
 

@@ -104,7 +104,8 @@ def _inputs_digest(notebook: Path, parameters: dict[str, Any]) -> str:
 
 def _outputs_digest(notebook: Path, profile: str, outputs: list[str]) -> str:
     executed = [paths.runs(profile) / f"{notebook.stem}.{kind}" for kind in ("ipynb", "html")]
-    rows = [row for row in read_ledger(profile) if row["notebook"] == notebook.stem]
+    shows_all = notebook.stem.endswith("_ledger")
+    rows = [row for row in read_ledger(profile) if shows_all or row["notebook"] == notebook.stem]
     return digest([*executed, *map(Path, outputs)], rows)
 
 

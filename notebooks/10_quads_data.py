@@ -139,7 +139,7 @@ rows = {}
 for kind in ("quad", *CONTAMINANTS):
     images = training[(training.meta["kind"] == kind) & ~painted].images[:5]
     rows[kind] = [*images, *(80 * instance_normalise(images) + 40)]
-figure = gallery(rows, "As observed (left five) and instance normalised (right five)", stretch=dict.fromkeys(rows, 250))
+figure = gallery(rows, "As observed (left five) and instance normalised (right five)", stretch=250)
 run.figure(figure, "samples", "simulated")
 
 # %% [markdown]
@@ -216,7 +216,7 @@ if samples.galaxies is not None:
             "real quads": real[real.meta["is_quad"]].images[:9],
         }
         rows["simulated quads\nas pictures"] = through_pictures(training[is_quad & ~painted][:9]).images
-    figure = gallery(rows, "Real and simulated, at one stretch", stretch=dict.fromkeys(rows, 200))
+    figure = gallery(rows, "Real and simulated, at one stretch", stretch=200)
     run.figure(figure, "real-and-simulated", "real", "injected", "simulated")
 else:
     print("The real samples are absent, so this section is skipped. Get them with `lenslib fetch quads`.")

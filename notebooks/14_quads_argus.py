@@ -82,7 +82,7 @@ title = (
     "both branches (128 + 64) → softmax"
 )
 rows = {name: stamps + 0.5 for name, stamps in rows.items()}  # normalising puts the sky below zero
-run.figure(gallery(rows, title, stretch=dict.fromkeys(rows, 3)), "fig11", "simulated")
+run.figure(gallery(rows, title, stretch=3), "fig11", "simulated")
 
 # %% [markdown]
 # ## Table 2
@@ -110,7 +110,7 @@ areas = {name: auroc_by_set(sets, by_set) for name, by_set in scores.items()}
 
 published = dict.fromkeys(("CNNS", "LensFlow", "NaiveNet"), "? / ? / 0.85") | {"NaiveNetV2": "? / ? / 0.86"}
 published |= {"AttnNet": "0.940 / 0.774 / ?", "Argus": "0.997 / under 0.774 / 0.894"}
-table = pd.DataFrame(areas).T.map(lambda area: "{:.3f} ({:.3f}–{:.3f})".format(*area))
+table = pd.DataFrame(areas).T.map("{:.3f}".format)
 table.insert(0, "parameters", pd.Series(parameters).map("{:,}".format))
 table["published: simulated / real / mixed"] = pd.Series(published)
 run.claim("auroc-argus-sim", areas["Argus"]["simulated"], "simulated", figure="table2")

@@ -8,14 +8,13 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
-from lenslib.analysis.stamps import light_moments
+from lenslib.analysis.stamps import colour_pictures, light_moments
 from lenslib.cli import main
 from lenslib.errors import BadFile
 from lenslib.io.cutout_service import download_cutouts, read_positions
 from lenslib.io.legacy import as_picture, read_cutouts, undo_stretch
 from lenslib.pipeline.quad_samples import QuadSamples, labelled_pictures, real_objects
 from lenslib.profiles import QUICK
-from lenslib.report.galleries import colour_picture
 
 ROWS, COLUMNS = np.indices((25, 25))
 NORTH_EAST = (np.exp(-((ROWS - 18) ** 2 + (COLUMNS - 5) ** 2) / 12)[..., None] * [60, 100, 125, 150]).astype("f4")
@@ -52,7 +51,9 @@ def test_a_picture_has_north_up_and_undoes_to_its_flux():
     np.testing.assert_allclose(recovered.sum((0, 1)), NORTH_EAST.sum((0, 1)), rtol=0.05)
     assert np.abs(recovered - NORTH_EAST).max() < 20
     assert undo_stretch(as_picture(100 * NORTH_EAST)).max() < 20 * NORTH_EAST.max()  # saturation is not undone
-    assert np.unravel_index(colour_picture(NORTH_EAST, 500).sum(-1).argmax(), (25, 25)) == pytest.approx((18, 5), abs=1)
+    assert np.unravel_index(colour_pictures(NORTH_EAST, "griz", 500).sum(-1).argmax(), (25, 25)) == pytest.approx(
+        (18, 5), abs=1
+    )
 
 
 def test_real_pictures_undo_to_their_catalogue_magnitudes_and_directions(samples):

@@ -14,8 +14,11 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def __format__(self, spec: str) -> str:
+        return "{} ({} to {})".format(*(format(number, spec or ".4g") for number in self))
+
     def __str__(self) -> str:
-        return f"{self.value:.4g} ({self.low:.4g} to {self.high:.4g})"
+        return format(self)
 
 
 UNKNOWN = Estimate(np.nan, np.nan, np.nan)
@@ -107,3 +110,17 @@ def half_complete_flux(flux: np.ndarray, detected: np.ndarray) -> float:
 def above_false_positive_rate(scores: np.ndarray, negative: np.ndarray, rate: float) -> np.ndarray:
     """Which scores exceed the threshold that `rate` of the negatives exceed."""
     return np.asarray(scores) > np.quantile(np.asarray(scores)[np.asarray(negative)], 1 - rate)
+
+
+def recall_before_false(labels: np.ndarray, scores: np.ndarray, mistakes: int) -> float:
+    """The share of positives that outscore all but `mistakes` negatives: the challenge's TPR0 is 0, and TPR10 is 9."""
+    labels, scores = np.asarray(labels, bool), np.asarray(scores)
+    return float(np.mean(scores[labels] > np.sort(scores[~labels])[::-1][min(mistakes, np.sum(~labels) - 1)]))
+
+
+def false_rate_at_recall(labels: np.ndarray, scores: np.ndarray, recall: float) -> float:
+    """The share of negatives at or above the highest threshold that keeps `recall` of the positives."""
+    labels, scores = np.asarray(labels, bool), np.asarray(scores)
+    if labels.all() or not labels.any():
+        return np.nan
+    return float(np.mean(scores[~labels] >= np.quantile(scores[labels], 1 - recall, method="lower")))

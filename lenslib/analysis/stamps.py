@@ -1,6 +1,12 @@
 """Simple operations on stacks of cutouts, (n, size, size, bands)."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from astropy.visualization import make_lupton_rgb
+from scipy import ndimage
+
+IRG_WEIGHTS = (1.0, 1.25, 1.8)
 
 
 def instance_normalise(images: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
@@ -34,3 +40,30 @@ def pixel_noise(images: np.ndarray) -> np.ndarray:
     """Noise per pixel, (n, bands), from second differences in both directions, which smooth light hardly enters."""
     curvature = np.diff(np.diff(images, 2, axis=1), 2, axis=2)
     return 1.4826 * np.median(np.abs(curvature), axis=(1, 2)) / 6
+
+
+def sky_noise(images: np.ndarray) -> np.ndarray:
+    """The scatter of the sky, (n, bands), from pixels three apart, between which resampling leaves no correlation."""
+    return pixel_noise(images[:, ::3, ::3])
+
+
+def colour_pictures(
+    images: np.ndarray, bands: str, stretch: float, weights: Sequence[float] = IRG_WEIGHTS
+) -> np.ndarray:
+    """8-bit Lupton RGB from i, r and g, (..., 3). `stretch` is about the flux that is shown at mid brightness."""
+    planes = [
+        images[..., bands.index(band)].reshape(-1, images.shape[-2]).astype(np.float32) * weight
+        for band, weight in zip("irg", weights, strict=True)
+    ]
+    return make_lupton_rgb(*planes, minimum=-0.04 * stretch, stretch=stretch, Q=6).reshape(*images.shape[:-1], 3)
+
+
+def resampled(image: np.ndarray, centres: np.ndarray, step: float, size: int) -> np.ndarray:
+    """Cutouts (n, size, size, bands) of an image (rows, columns, bands) around `centres` (n, 2), as row and column.
+
+    Each new pixel spans `step` old ones, and flux is conserved. Steps well above 1 would skip pixels.
+    """
+    offsets = (np.indices((size, size)) - size // 2) * step
+    places = np.transpose(centres)[:, :, None, None] + offsets[:, None]
+    planes = [ndimage.map_coordinates(plane, places, mode="mirror") for plane in np.moveaxis(image, -1, 0)]
+    return np.stack(planes, axis=-1).astype(np.float32) * step**2

@@ -22,10 +22,14 @@ GROUPS = {
 }
 
 
+def _listed(name: str) -> list[dict[str, str]]:
+    with open(paths.home() / "data" / name, encoding="utf-8", newline="") as stream:
+        return list(csv.DictReader(stream, delimiter="\t"))
+
+
 def sources(names: Sequence[str] = ()) -> list[dict[str, str]]:
     """`file`, `sha256` and `url` of every file in the named folders or groups; of all, if none is named."""
-    with open(paths.home() / "data" / "SOURCES.tsv", encoding="utf-8", newline="") as stream:
-        rows = list(csv.DictReader(stream, delimiter="\t"))
+    rows = _listed("SOURCES.tsv")
     known = {row["file"].split("/")[0] for row in rows}
     wanted = {folder for name in names for folder in GROUPS.get(name, [name])} or known
     if unknown := wanted - known:
@@ -46,9 +50,16 @@ def fetch(names: Sequence[str] = ()) -> None:
     import pooch
     from tqdm.auto import tqdm
 
+    from lenslib.io import space_warps
+
     pooch.get_logger().setLevel("WARNING")
-    failures = []
-    for row in tqdm(sources(names), desc="fetching", unit="file"):
+    failures, rows, originals = [], sources(names), []
+    if any(row["file"].startswith(space_warps.FOLDER) for row in rows) and not space_warps.stamps_file().exists():
+        originals = [
+            row | {"file": f"{space_warps.FOLDER}/originals/{row['file']}"}
+            for row in _listed("spacewarps_originals.tsv")
+        ]
+    for row in tqdm([*rows, *originals], desc="fetching", unit="file"):
         target = paths.samples() / row["file"]
         try:
             pooch.retrieve(row["url"], f"sha256:{row['sha256']}", target.name, target.parent)
@@ -59,3 +70,5 @@ def fetch(names: Sequence[str] = ()) -> None:
     if failures:
         listed = "\n".join(failures[:10])
         raise LenslibError(f"{len(failures)} files were not fetched; run the command again to retry them\n{listed}")
+    if originals:
+        space_warps.build_stamps([paths.samples() / row["file"] for row in originals], space_warps.stamps_file())

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage, special
+from threadpoolctl import ThreadpoolController
 
 from lenslib.surveys import ZERO_POINT, ImagingSurvey
 
 MARGIN = 7  # least pixels drawn beyond each edge, so that light from outside blurs in and none wraps round
 SOFTENING = 0.02  # arcsec, within which a profile is flat, so that no sample lands on its cusp
+BLAS = ThreadpoolController()
 
 
 def flux_of(magnitude: np.ndarray) -> np.ndarray:
@@ -136,7 +138,8 @@ class Layer:
 
         across, up = transform(x, fft.rfftfreq(side, scale)), transform(y, fft.fftfreq(side, scale))
         weighted = flux.astype(np.float32).transpose(0, 2, 1)[:, :, None, :] * up.transpose(0, 2, 1)[:, None]
-        self._points[rows] += weighted @ across[:, None]
+        with BLAS.limit(limits=1):  # on a busy machine, threads make these small products 50 times slower
+            self._points[rows] += weighted @ across[:, None]
 
     def blurred(self, conditions: Conditions) -> np.ndarray:
         """The noiseless cutouts, (count, size, size, bands)."""

@@ -19,7 +19,7 @@ class Lens(NamedTuple):
     shear: float
     shear_angle: float
 
-    def _parameters(self) -> list[dict[str, float]]:
+    def parameters(self) -> list[dict[str, float]]:
         ellipticity = (1 - self.axis_ratio) / (1 + self.axis_ratio) * np.exp(2j * self.angle)
         shear = self.shear * np.exp(2j * self.shear_angle)
         return [
@@ -35,10 +35,10 @@ class Lens(NamedTuple):
 
     def trace(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where rays through (x, y) come from."""
-        return MODEL.ray_shooting(x, y, self._parameters())
+        return MODEL.ray_shooting(x, y, self.parameters())
 
     def images(self, source_x: float, source_y: float) -> tuple[np.ndarray, np.ndarray]:
-        x, y = solve_lenseq_pemd((source_x, source_y), self._parameters(), Nmeas=100, Nmeas_extra=20)
+        x, y = solve_lenseq_pemd((source_x, source_y), self.parameters(), Nmeas=100, Nmeas_extra=20)
         outside_core = np.hypot(x, y) > 1e-3 * self.einstein_radius
         return x[outside_core], y[outside_core]
 
