@@ -75,10 +75,10 @@ pd.DataFrame(
 # As in the paper: one quasar in ten is made a lens, the loss is binary cross-entropy, and Adam runs on batches of 32
 # with a learning rate that falls in steps of 5%. The pairing of quasars and ELGs is drawn anew on every pass.
 #
-# The line covers ten pixels of 7781, so a network that starts from random weights spends its first tens of thousands
-# of spectra learning nothing. The authors had a GPU and resumed from earlier runs. We instead first teach the
-# convolutions on 380-pixel windows of the training quasars, then train the whole network. Weights are cached, and an
-# interrupted run carries on from its last round.
+# The line covers ten pixels of 7781, so a network that starts from random weights learns slowly, as the green curve
+# below shows where the profile has time for it. The authors had a GPU and resumed from earlier runs. We instead first
+# teach the convolutions on 380-pixel windows of the training quasars, then train the whole network. Weights are cached,
+# and an interrupted run carries on from its last round.
 
 # %%
 histories = {f"phase {phase}": load_history(networks.classifier(phase)) for phase in PHASES}

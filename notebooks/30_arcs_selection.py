@@ -193,7 +193,7 @@ if real is not None:
     for cutouts, colour in ((mock[: len(real)], BLUE), (real, ORANGE)):
         bright = cutouts.meta[cutouts.meta["r"] < 22]
         axes[1, 2].plot(bright["g_r"], bright["r_i"], ".", markersize=3, color=colour)
-    axes[1, 2].set(xlabel="g − r", ylabel="r − i")
+    axes[1, 2].set(xlabel="g − r", ylabel="r − i", xlim=(0, 2.2), ylim=(-0.2, 1.7))
     if (native := native_cutout()) is not None:
         axes[1, 3].plot(range(1, 5), correlation(native[..., 1]), "o-", color=ORANGE)
     axes[1, 3].plot(

@@ -48,14 +48,16 @@ def sky_noise(images: np.ndarray) -> np.ndarray:
 
 
 def colour_pictures(
-    images: np.ndarray, bands: str, stretch: float, weights: Sequence[float] = IRG_WEIGHTS
+    images: np.ndarray, bands: str, stretch: float, weights: Sequence[float] = IRG_WEIGHTS, softening: float = 6
 ) -> np.ndarray:
     """8-bit Lupton RGB from i, r and g, (..., 3). `stretch` is about the flux that is shown at mid brightness."""
     planes = [
         images[..., bands.index(band)].reshape(-1, images.shape[-2]).astype(np.float32) * weight
         for band, weight in zip("irg", weights, strict=True)
     ]
-    return make_lupton_rgb(*planes, minimum=-0.04 * stretch, stretch=stretch, Q=6).reshape(*images.shape[:-1], 3)
+    return make_lupton_rgb(*planes, minimum=-0.04 * stretch, stretch=stretch, Q=softening).reshape(
+        *images.shape[:-1], 3
+    )
 
 
 def resampled(image: np.ndarray, centres: np.ndarray, step: float, size: int) -> np.ndarray:

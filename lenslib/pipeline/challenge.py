@@ -16,7 +16,7 @@ from lenslib.surveys import KIDS
 ROLES = ("training", "validation", "test")
 BLOCK_SIZE = 32
 # Pictures like those of Space Warps: CFHTLS's noise over KiDS's in ugri, the weights of i, r and g, and the stretch.
-PICTURE_DEPTH, PICTURE_WEIGHTS, PICTURE_STRETCH = (1, 0.4, 0.75, 0.33), (1, 1.4, 4.5), 70
+PICTURE_DEPTH, PICTURE_WEIGHTS, PICTURE_STRETCH = (1, 0.4, 0.75, 0.33), (1, 1.25, 4), 65
 
 
 def _simulate_challenge_set(folder: Path, role: str, count: int, seed: int, pictures: bool, field: list[Path]) -> None:
@@ -33,7 +33,7 @@ def _simulate_challenge_set(folder: Path, role: str, count: int, seed: int, pict
         block = simulate_challenge(min(BLOCK_SIZE, count - start), rng, galaxies, PICTURE_DEPTH if pictures else (1,))
         if pictures:
             weights, stretch = PICTURE_WEIGHTS * rng.lognormal(0, 0.15, 3), PICTURE_STRETCH * rng.lognormal(0, 0.25)
-            store[start : start + BLOCK_SIZE] = colour_pictures(block.images, KIDS.bands, stretch, weights.tolist())
+            store[start : start + BLOCK_SIZE] = colour_pictures(block.images, KIDS.bands, stretch, weights.tolist(), 2)
         else:
             store[start : start + BLOCK_SIZE] = block.images.clip(max=np.finfo(np.float16).max)
         tables.append(block.meta)

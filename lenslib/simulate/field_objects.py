@@ -46,9 +46,9 @@ def draw_magnitudes(shape: int | tuple[int, ...], bright: float, faint: float, r
 
 def draw_objects(layer: Layer, rows: np.ndarray, magnitude: np.ndarray, rng: np.random.Generator) -> Objects:
     """Fainter galaxies are farther and smaller."""
-    z = (0.13 * 10 ** (0.12 * (magnitude - 17.5)) * rng.lognormal(0, 0.3, len(rows))).clip(0.05, 1.3)
-    radius = 0.95 * 10 ** (-0.11 * (magnitude - 20)) * rng.lognormal(0, 0.3, len(rows))
-    return Objects(layer, rng, rows, flux_of(magnitude), z, radius.clip(0.15, 3.5))
+    z = (0.14 * 10 ** (0.105 * (magnitude - 17.5)) * rng.lognormal(0, 0.3, len(rows))).clip(0.05, 1.3)
+    radius = 0.85 * 10 ** (-0.14 * (magnitude - 20)) * rng.lognormal(0, 0.4, len(rows))
+    return Objects(layer, rng, rows, flux_of(magnitude), z, radius.clip(0.1, 3.5))
 
 
 def elliptical(objects: Objects, x: np.ndarray | float = 0.0, y: np.ndarray | float = 0.0) -> None:
@@ -65,7 +65,7 @@ def _inclined(places: np.ndarray, shape: Sersic) -> np.ndarray:
 
 def _bulge_and_disc(objects: Objects, ratio: np.ndarray, bulge: np.ndarray, body: np.ndarray) -> Sersic:
     shape = Sersic(0.0, 0.0, objects.radius, objects.uniform(0.7, 1.3), ratio, objects.uniform(0, np.pi))
-    objects.layer.add_galaxies(objects.rows, objects.light((0.15, 0.95), body), shape)
+    objects.layer.add_galaxies(objects.rows, objects.light((0.25, 1), body), shape)
     centre = np.zeros((len(objects.rows), 1), complex)
     objects.add_knots(objects.light((0, 0.2), bulge), centre, centre.real + 1, 0.18 * objects.radius)
     return shape
@@ -176,8 +176,8 @@ def artefact(image: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> 
 
 # Each kind's share of the objects that are not lenses, and how it is drawn. The shares are assumptions.
 KINDS: dict[str, tuple[float, Callable[[Objects], None]]] = {
-    "elliptical": (0.2, elliptical),
-    "spiral": (0.38, spiral),
+    "elliptical": (0.17, elliptical),
+    "spiral": (0.41, spiral),
     "ring galaxy": (0.02, ring_galaxy),
     "merger": (0.05, merger),
     "edge-on disc": (0.1, edge_on_disc),

@@ -63,11 +63,11 @@ def red_galaxies(samples: Path) -> Table:
 
 def young_stars(_: Path) -> Table:
     wave, grid = np.arange(500.0, 12_000, 10), np.arange(0, 3.7, 0.15)
-    breaks = np.interp(wave, [900, 920, 1200, 1230, 3650, 3950], [0.01, 0.7, 0.7, 1, 1, 1.6])
-    magnitudes = _redshifted(wave, wave ** (0.4 - 2) * breaks, grid)
+    breaks = np.interp(wave, [900, 920, 1200, 1230, 3650, 3950], [0.01, 0.7, 0.7, 1, 1, 1.55])
+    magnitudes = _redshifted(wave, wave ** (0.45 - 2) * breaks, grid)
     return described(
         {"redshift": grid} | dict(zip(FILTERS, (magnitudes - magnitudes[:, [2]]).T, strict=True)),
-        "Colours of a schematic young population: f_nu as wavelength^0.4, with Balmer and Lyman breaks.",
+        "Colours of a schematic young population: f_nu as wavelength^0.45, with Balmer and Lyman breaks.",
     )
 
 
