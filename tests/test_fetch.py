@@ -3,11 +3,14 @@ import hashlib
 import http.server
 import threading
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from lenslib import paths
 from lenslib.cli import main
 from lenslib.io.samples import GROUPS, sample_files, sources
+from lenslib.io.space_warps import read_stamps
 
 CONTENTS = {"one/a.fits": b"first", "one/deep/b.fits": b"second", "two/c.dat": b"third"}
 
@@ -69,3 +72,17 @@ def test_an_unknown_name_lists_the_known_ones(server, capsys):
 def test_the_listed_checksums_are_those_of_the_samples(samples):
     for row in sources(list(GROUPS)):
         assert hashlib.sha256((samples / row["file"]).read_bytes()).hexdigest() == row["sha256"], row["file"]
+
+
+def test_fetch_builds_the_space_warps_stamps_once(server, home):
+    picture, name = np.zeros((485, 484, 3), np.uint8), "CFHTLSJ01_SpaceWarps_ASW01_grade2.3_30asec_gri.png"
+    picture[:243, :, 0] = 200  # the north is red
+    Image.fromarray(picture).save(server[0] / name)
+    address = sources()[0]["url"].removesuffix("one/a.fits") + name
+    line = f"{name}\t{hashlib.sha256((server[0] / name).read_bytes()).hexdigest()}\t{address}"
+    (home / "data/spacewarps_originals.tsv").write_text(f"file\tsha256\turl\n{line}\n")
+    (home / "data/SOURCES.tsv").write_text(f"file\tsha256\turl\nspacewarps_cfhtls/{line}\n")
+    assert main(["fetch"]) == main(["fetch"]) == 0 and len(server[1]) == 2
+    stamps = read_stamps()
+    assert stamps.meta["is_lens"].tolist() == [True] and stamps.meta["object"][0] == "ASW01"
+    assert stamps.images[0, [0, -1], 60, 0].tolist() == [0, 200]

@@ -123,4 +123,4 @@ def false_rate_at_recall(labels: np.ndarray, scores: np.ndarray, recall: float) 
     labels, scores = np.asarray(labels, bool), np.asarray(scores)
     if labels.all() or not labels.any():
         return np.nan
-    return float(np.mean(scores[~labels] >= np.quantile(scores[labels], 1 - recall, method="lower")))
+    return float(np.mean(scores[~labels] >= -np.quantile(-scores[labels], recall, method="inverted_cdf")))

@@ -26,8 +26,8 @@ def _fine_noise(count: int, rng: np.random.Generator) -> np.ndarray:
     response = 1 + np.dot(KIDS.noise_correlation, np.cos(turns))
     shaped = (lost * np.outer(response, response))[:, : KIDS.size // 2 + 1, None].astype(np.float32)
     white = rng.standard_normal((count, KIDS.size, KIDS.size, len(KIDS.bands)), np.float32)
-    return fft.irfft2(fft.rfft2(white, axes=(1, 2)) * shaped, white.shape[1:3], axes=(1, 2)) * np.float32(
-        KIDS.pixel_noise
+    return fft.irfft2(fft.rfft2(white, axes=(1, 2)) * shaped, white.shape[1:3], axes=(1, 2)) * np.array(
+        KIDS.pixel_noise, np.float32
     )
 
 

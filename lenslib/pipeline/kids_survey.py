@@ -28,14 +28,15 @@ def _mock_known_lenses(folder: Path, count: int, seed: int) -> None:
     """Grade 1 lenses from many other tiles."""
     from lenslib.simulate.kids import simulate_survey
 
-    rng, found = np.random.default_rng([seed, 32]), []
-    while sum(map(len, found)) < count:
+    rng = np.random.default_rng([seed, 32])
+    found: list[np.ndarray] = []
+    while len(found) < count:
         block = simulate_survey(np.ones(8, bool), rng)
-        found.append(block.images[block.meta["grade"] == 1])
-    np.save(folder / "images.npy", np.concatenate(found)[:count])
+        found += list(block.images[block.meta["grade"] == 1])
+    np.save(folder / "images.npy", np.array(found[:count]))
 
 
-def looked_up(table: Table, ids: np.ndarray, name: str, default: object) -> np.ndarray:
+def looked_up(table: Table, ids: np.ndarray, name: str, default: float) -> np.ndarray:
     """A column of a table with distinct `ID`s, for the given ones."""
     rows = pd.Index(np.asarray(table["ID"])).get_indexer(np.asarray(ids))
     return np.append(np.asarray(table[name]), default)[rows]

@@ -145,8 +145,8 @@ def add_neighbours(layer: Layer, rows: np.ndarray, rng: np.random.Generator, den
     for _ in range(3):
         chosen = rows[rng.random(len(rows)) < 0.17 * density]
         objects = draw_objects(layer, chosen, draw_magnitudes(len(chosen), 18, 23, rng), rng)
-        shape = disc(*rng.uniform(-reach, reach, (2, len(chosen))), (1, 1), rng)._replace(radius=objects.radius)
-        layer.add_galaxies(chosen, objects.light((0, 0.9)), shape)
+        x, y = rng.uniform(-reach, reach, (2, len(chosen)))
+        layer.add_galaxies(chosen, objects.light((0, 0.9)), disc(x, y, (1, 1), rng)._replace(radius=objects.radius))
     shape = (len(rows), 16)
     is_star = np.arange(16) == 0
     magnitude = np.where(is_star, rng.uniform(16, 23.5, shape), draw_magnitudes(shape, 23, 26, rng))
@@ -154,7 +154,8 @@ def add_neighbours(layer: Layer, rows: np.ndarray, rng: np.random.Generator, den
     colours = np.where(is_star[:, None], star_colours(layer.survey, shape, rng), galaxies)
     flux = flux_of(magnitude) * (rng.random(shape) < np.where(is_star, 0.2, 0.5) * density)
     sigma = ~is_star * rng.lognormal(np.log(0.27), 0.4, shape)
-    layer.add_points(rows, in_r(layer, colours, flux), *rng.uniform(-reach, reach, (2, *shape)), sigma)
+    x, y = rng.uniform(-reach, reach, (2, *shape))
+    layer.add_points(rows, in_r(layer, colours, flux), x, y, sigma)
 
 
 def artefact(image: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> None:

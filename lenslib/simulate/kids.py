@@ -95,8 +95,8 @@ def simulate_challenge(
     add_neighbours(layer, rows[~painted], rng, density=0.3)
 
     backgrounds = np.zeros((count, KIDS.size, KIDS.size, len(KIDS.bands)), np.float32)
-    for row in rows[painted] if galaxies else ():
-        backgrounds[row] = turned(galaxies.images[[rng.integers(len(galaxies))]], rng.integers(8))[0]  # type: ignore[union-attr, arg-type]
+    if galaxies:
+        backgrounds[painted] = turned(rng.choice(galaxies.images, painted.sum()), rng.integers(8))
     _, ratio[painted], angle[painted] = light_moments(backgrounds[painted, ..., KIDS.bands.index("r")])
     meta["z"], meta["z_source"][is_lens] = objects.z, rng.uniform(1.4, 3.2, lenses)
     meta["einstein_radius"][is_lens] = rng.lognormal(np.log(2.3), 0.4, lenses).clip(0.9, 6)
@@ -126,7 +126,7 @@ def _add_lenses(layer: Layer, meta: Table, rng: np.random.Generator) -> None:
     add_members(Objects(layer, rng, *(field[in_group] for field in heads)), 0.4)
     ring = radius[kept, None, None]
     under_ring = heads[1] * (2 * np.pi * ring * shape._replace(axis_ratio=1.0).light(ring, 0 * ring)).ravel()
-    least = np.maximum(flux_of(FAINTEST_ARCS), under_ring * rng.uniform(*LEAST_CONTRAST, len(rows)))
+    least = np.maximum(flux_of(np.array(FAINTEST_ARCS)), under_ring * rng.uniform(*LEAST_CONTRAST, len(rows)))
     _add_sources(layer, meta, shape, 3, rng.uniform(23, 25, len(rows)), least, rng)
 
 

@@ -51,7 +51,7 @@ def _light_model(parts: int) -> LightModel:
 
 def _profiles(model: LightModel, shape: Sersic, flux: np.ndarray) -> list[dict[str, float]]:
     profiles = []
-    for x, y, radius, index, ratio, angle in np.transpose(shape):
+    for x, y, radius, index, ratio, angle in np.array(shape).T:
         e1, e2 = phi_q2_ellipticity(angle, ratio)
         profiles.append(
             {"amp": 1, "R_sersic": radius, "n_sersic": index, "e1": e1, "e2": e2, "center_x": x, "center_y": y}
