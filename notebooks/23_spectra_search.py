@@ -98,7 +98,7 @@ if catalog:
     catalogs = find_files(str(catalog))
 if output:
     destination = Path(output).expanduser().absolute()
-check_output(destination)
+_ = check_output(destination)
 
 # %% [markdown]
 # A file that cannot be read costs only its own row, which names the cause.
@@ -129,10 +129,12 @@ scored[shown][:10].to_pandas().round(3)
 best = scored[np.argsort(~scored["candidate"], kind="stable")[:4]]
 candidate_sheets(quasar_search.spectra_of_rows(best), best, "The best of the files searched", companions=True)
 plt.show()
+
 # %% [markdown]
 # ## Sect. 4.3: the blind search, and Fig. 1
 #
-# Each quasar of the survey is scored by the phase that never saw it.
+# Each quasar of the survey is scored by the phase that never saw it. Many planted lenses fall at the third step: as in
+# the paper's mocks, a source may lie at any distance behind its quasar, and most quasars leave little room.
 
 # %%
 blind = cached_table(quasar_search.blind_search, networks)
@@ -154,8 +156,7 @@ steps = {
 figure, axes = plt.subplots(figsize=(11.5, 1.9))
 planted_line = "{:,} planted lenses\n" if planted.any() else ""
 counts = [
-    f"$\\bf{{{rows.sum()}}}$\n{planted_line.format(planted[rows].sum())}published: {theirs}"
-    for rows, theirs in steps.values()
+    f"{rows.sum():,}\n{planted_line.format(planted[rows].sum())}published: {theirs}" for rows, theirs in steps.values()
 ]
 flow_chart(axes, list(zip(steps, counts, strict=True)))
 run.figure(figure, "fig1", data)

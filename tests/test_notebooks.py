@@ -11,7 +11,7 @@ import jupytext
 import nbformat
 import numpy as np
 import pytest
-from astropy.table import Table
+from astropy.table import Table, vstack
 from conftest import HAS_SAMPLES, SAMPLES
 from desi_files import FIRST_ID, write_coadd_and_redrock, write_survey
 
@@ -19,6 +19,7 @@ from lenslib import paths
 from lenslib.analysis.metrics import auroc
 from lenslib.report.ledger import claims
 from lenslib.runner import declared_parameters
+from lenslib.simulate.kids_tiles import write_mock_tile
 from lenslib.simulate.mock_lenses import inject_lines
 from lenslib.simulate.spectrograph import simulate_quasars
 
@@ -78,15 +79,19 @@ def test_everything_runs_without_the_samples(launch):
     assert {row["data"] for row in rows.values()} == {"simulated"}
     assert float(rows["spectra-auc-phase1"]["ours"]) > 0.75
     assert launch("lenslib", "run").count("up to date") == len(SOURCES)
+    shown = (launch.project / "runs/quick/99_ledger.html").read_text()
+    assert all(claim in shown for claim in claims()) and "<td>not run" not in shown
 
 
 @pytest.mark.skipif(not HAS_SAMPLES, reason="needs the real samples: lenslib fetch")
 def test_everything_runs_with_the_samples(launch):
     launch("lenslib", "run", samples=SAMPLES)
     figures = launch.project / "figures/quick"
-    checked_ledger(figures)
+    rows = checked_ledger(figures)
     assert Table.read(figures / "spectra/real-false-positives.csv")["quasars"][-1] > 100
     assert (figures / "spectra/benchmark.png").is_file() and (figures / "spectra/real-completeness.png").is_file()
+    assert rows["quads-auroc-attnnet-real"]["data"] == rows["arcs-table7"]["data"] == "real"
+    assert Table.read(figures / "arcs/table7.csv")["any"][-2] > 50 and (figures / "arcs/real-candidates.png").is_file()
     found = Table.read(launch.project / "runs/quick/example-candidates.ecsv")
     assert len(found) > 300 and not any(status.startswith("error") for status in found["status"])
 
@@ -113,3 +118,21 @@ def test_the_spectra_notebooks_run_on_a_survey_on_disk(launch):
     rows = checked_ledger(launch.project / "figures/quick")
     assert rows["spectra-flagged"]["data"] == "real" and rows["spectra-flagged"]["verdict"] != "needs-survey"
     assert rows["spectra-auc-phase1"]["data"] == "injected"
+
+
+def test_the_arcs_search_runs_on_tiles_on_disk_before_and_after_grading(launch):
+    (folder := launch.elsewhere / "kids").mkdir()
+    truth = []
+    for number in range(5):
+        write_mock_tile(folder, number, 49, 10, seed=9)
+        truth.append(Table.read(folder / "truth.ecsv"))
+    launch("lenslib", "run", "33", "34", "-p", "survey", "kids", "-p", "output", "arcs.ecsv")
+    precision = checked_ledger(launch.project / "figures/quick")["arcs-precision-survey"]
+    assert (precision["data"], precision["ours"], precision["verdict"]) == ("real", "", "inconclusive")
+
+    truth, ranked = vstack(truth), Table.read(launch.elsewhere / "arcs.ecsv")
+    inspected = truth[np.isin(truth["ID"], ranked["id"])]
+    inspected["ID", "grade"].write(launch.elsewhere / "grades.csv")
+    launch("lenslib", "run", "33", "-p", "survey", "kids", "-p", "grades", "grades.csv")
+    precision = checked_ledger(launch.project / "figures/quick")["arcs-precision-survey"]
+    assert float(precision["ours"]) == pytest.approx(inspected["is_lens"].mean(), abs=1e-3)

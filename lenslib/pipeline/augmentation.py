@@ -70,7 +70,7 @@ class Recipe:
         else:
             examples = parts(lenses * copies)
         return {
-            role: Part(*np.divmod(rows, copies), np.resize(pool, len(rows)))
+            role: Part(rows // copies, rows % copies, np.resize(pool, len(rows)))
             for role, rows, pool in zip(("test", "validation", "training"), examples, pools, strict=True)
         }
 
@@ -83,4 +83,4 @@ class Recipe:
         for copy, (turn, noise) in enumerate(AUGMENTATIONS[self.augmentation]):
             rows = np.flatnonzero(part.copies == copy)
             images[rows] = view(images[rows], turn, noise, rng)
-        return images, np.repeat(np.float32([1, 0]), len(part.lenses))
+        return images, np.repeat(np.array([1, 0], np.float32), len(part.lenses))
