@@ -34,7 +34,6 @@ import numpy as np
 import pandas as pd
 
 from lenslib.analysis import metrics
-from lenslib.analysis.stamps import instance_normalise, light_moments, pixel_noise, turned
 from lenslib.io.om10 import read_mock_lenses
 from lenslib.io.samples import sample_files
 from lenslib.pipeline.quad_samples import QuadSamples, real_objects, through_pictures
@@ -45,6 +44,7 @@ from lenslib.simulate.contaminants import CONTAMINANTS
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.populations import einstein_radius
 from lenslib.simulate.quads import simulate_quads
+from lenslib.stamps import instance_normalise, light_moments, pixel_noise, turned
 from lenslib.surveys import DES
 
 run = Run("10_quads_data", profile, seed)

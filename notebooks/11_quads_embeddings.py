@@ -31,10 +31,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from lenslib.analysis import metrics
 from lenslib.analysis.components import components_for, kernel_pca
-from lenslib.analysis.stamps import instance_normalise, turned
 from lenslib.pipeline.quad_samples import QuadSamples
 from lenslib.report.run import Run
 from lenslib.report.style import BLUE, GREY, ORANGE
+from lenslib.stamps import instance_normalise, turned
 
 run = Run("11_quads_embeddings", profile, seed)
 sizes = run.profile.quads

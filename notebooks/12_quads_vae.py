@@ -29,13 +29,13 @@ import numpy as np
 
 from lenslib.analysis import metrics
 from lenslib.analysis.components import components_for, explained_variance
-from lenslib.analysis.stamps import instance_normalise
 from lenslib.models.training import layer_output, load_model
 from lenslib.pipeline.quad_models import QuadModels, apply_model
 from lenslib.pipeline.quad_samples import QuadSamples
 from lenslib.report.galleries import gallery
 from lenslib.report.run import Run
 from lenslib.report.style import BLUE, GREY, ORANGE
+from lenslib.stamps import instance_normalise
 
 run = Run("12_quads_vae", profile, seed)
 sizes = run.profile.quads

@@ -30,7 +30,6 @@ import pandas as pd
 from astropy.table import Table
 
 from lenslib.analysis import metrics
-from lenslib.analysis.stamps import instance_normalise
 from lenslib.cache import cached_folder
 from lenslib.models.layers import Polar
 from lenslib.models.quad_classifiers import ARCHITECTURES, INPUT_NOISE_VARIANCE
@@ -43,6 +42,7 @@ from lenslib.report.diagrams import plot_estimates
 from lenslib.report.galleries import gallery
 from lenslib.report.run import Run
 from lenslib.report.style import BLUE, GREY, ORANGE
+from lenslib.stamps import instance_normalise
 
 run = Run("13_quads_classifiers", profile, seed)
 sizes = run.profile.quads

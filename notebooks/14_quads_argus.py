@@ -28,7 +28,6 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from lenslib.analysis import metrics
-from lenslib.analysis.stamps import instance_normalise, light_moments
 from lenslib.models.quad_classifiers import ARCHITECTURES
 from lenslib.models.training import load_model
 from lenslib.pipeline.quad_models import ARGUS_VAES, QuadModels, apply_model, auroc_by_set, score_sets
@@ -37,6 +36,7 @@ from lenslib.report.diagrams import plot_estimates
 from lenslib.report.galleries import gallery
 from lenslib.report.run import Run
 from lenslib.report.style import BLUE, GREY, ORANGE
+from lenslib.stamps import instance_normalise, light_moments
 
 run = Run("14_quads_argus", profile, seed)
 sizes = run.profile.quads

@@ -37,10 +37,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_predict
 
 from lenslib.analysis import metrics, selection
-from lenslib.analysis.photometry import find_sources, photometry
-from lenslib.analysis.stamps import sky_noise
 from lenslib.containers import Cutouts
 from lenslib.io.kids_samples import bologna_examples, native_cutout
+from lenslib.photometry import find_sources, photometry
 from lenslib.pipeline.challenge import Challenge, load_set
 from lenslib.pipeline.kids_field import FIELD_SEEING, field_cutouts
 from lenslib.pipeline.kids_survey import KidsSurvey
@@ -51,6 +50,7 @@ from lenslib.simulate.field_objects import KINDS
 from lenslib.simulate.imaging import conditions_of
 from lenslib.simulate.kids import simulate_survey, tile_conditions
 from lenslib.simulate.reference import LensScene, Lenstronomy
+from lenslib.stamps import sky_noise
 from lenslib.surveys import KIDS
 
 run = Run("30_arcs_selection", profile, seed)

@@ -36,8 +36,8 @@ from IPython.display import display
 
 from lenslib.analysis import metrics
 from lenslib.analysis.inspection import THRESHOLD, is_confirmed, tally
-from lenslib.analysis.photometry import photometry
 from lenslib.io.space_warps import read_stamps
+from lenslib.photometry import photometry
 from lenslib.pipeline.arc_models import ArcModels
 from lenslib.pipeline.augmentation import AUGMENTATIONS, FLIP, TRANSPOSE, Recipe, view
 from lenslib.pipeline.challenge import load_set

@@ -39,7 +39,6 @@ from lenslib import paths
 from lenslib.analysis import metrics, selection
 from lenslib.analysis.inspection import THRESHOLD, is_confirmed, tally
 from lenslib.analysis.matching import nearest
-from lenslib.analysis.stamps import sky_noise
 from lenslib.io import known_lenses
 from lenslib.io.candidates import check_output, write_candidates
 from lenslib.io.grades import UNGRADED
@@ -50,6 +49,7 @@ from lenslib.pipeline.kids_survey import KidsSurvey
 from lenslib.report.diagrams import flow_chart
 from lenslib.report.galleries import gallery, in_rows
 from lenslib.report.run import Run
+from lenslib.stamps import sky_noise
 from lenslib.surveys import KIDS, KIDS_PIXEL_SCATTER, ZERO_POINT
 
 run = Run("33_arcs_survey", profile, seed)

@@ -12,7 +12,6 @@ from lenstronomy.Util.param_util import phi_q2_ellipticity
 from scipy.signal import fftconvolve
 
 from lenslib.analysis.metrics import auroc
-from lenslib.analysis.stamps import instance_normalise, light_moments, pixel_noise, turned
 from lenslib.containers import Cutouts
 from lenslib.io.om10 import read_mock_lenses
 from lenslib.pipeline.quad_samples import ROLES, QuadSamples, evaluation_sets
@@ -23,6 +22,7 @@ from lenslib.simulate.imaging import Layer, Sersic, add_noise, draw_conditions
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.populations import einstein_radius
 from lenslib.simulate.quads import microlensing, simulate_quads
+from lenslib.stamps import instance_normalise, light_moments, pixel_noise, turned
 from lenslib.surveys import DES
 
 FIRST, UNIT = np.array([0]), np.ones((1, 4))

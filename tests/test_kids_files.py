@@ -17,12 +17,12 @@ from astropy.wcs import WCS
 
 from lenslib.analysis import selection
 from lenslib.analysis.matching import blend_ratio, nearest, pair_types
-from lenslib.analysis.photometry import photometry
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io import known_lenses, space_warps
 from lenslib.io.gama import autoz_sample, read_autoz
 from lenslib.io.grades import read_grades
 from lenslib.io.kids import find_tiles
+from lenslib.photometry import photometry
 from lenslib.simulate.kids_tiles import write_mock_tile
 
 SHAPE = (900, 1100)

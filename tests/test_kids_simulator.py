@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lenslib.analysis.photometry import find_sources, photometry
-from lenslib.analysis.stamps import resampled, sky_noise
 from lenslib.containers import Cutouts
 from lenslib.io.kids_samples import bologna_examples, native_cutout
+from lenslib.photometry import find_sources, photometry
 from lenslib.pipeline.kids_field import candidate_cutouts, field_cutouts, field_galaxies
 from lenslib.simulate.arcs import lensed_light
 from lenslib.simulate.field_objects import KINDS
@@ -14,6 +13,7 @@ from lenslib.simulate.imaging import Layer, Sersic, add_noise, conditions_of, fl
 from lenslib.simulate.kids import simulate_challenge, simulate_survey, tile_conditions
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.reference import LensScene, Lenstronomy
+from lenslib.stamps import resampled, sky_noise
 from lenslib.surveys import KIDS
 
 FIRST, AXIS = np.array([0]), Layer(KIDS, 1).axis

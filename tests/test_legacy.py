@@ -8,13 +8,13 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
-from lenslib.analysis.stamps import colour_pictures, light_moments
 from lenslib.cli import main
 from lenslib.errors import BadFile
 from lenslib.io.cutout_service import download_cutouts, read_positions
 from lenslib.io.legacy import as_picture, read_cutouts, undo_stretch
 from lenslib.pipeline.quad_samples import QuadSamples, labelled_pictures, real_objects
 from lenslib.profiles import QUICK
+from lenslib.stamps import colour_pictures, light_moments
 
 ROWS, COLUMNS = np.indices((25, 25))
 NORTH_EAST = (np.exp(-((ROWS - 18) ** 2 + (COLUMNS - 5) ** 2) / 12)[..., None] * [60, 100, 125, 150]).astype("f4")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenslib.analysis.stamps import turned
+from lenslib.stamps import turned
 
 ROTATIONS, FLIP, TRANSPOSE = (0, 1, 2, 3), 4, 7  # as `stamps.turned` numbers them
 SHIFT = 5  # pixels: 5% of a cutout

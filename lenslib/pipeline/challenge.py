@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table, vstack
 
-from lenslib.analysis.stamps import colour_pictures
 from lenslib.cache import cached_folder
 from lenslib.containers import Cutouts
 from lenslib.io.samples import sample_files
 from lenslib.pipeline.kids_field import field_galaxies
+from lenslib.stamps import colour_pictures
 from lenslib.surveys import KIDS
 
 ROLES = ("training", "validation", "test")

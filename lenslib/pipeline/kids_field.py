@@ -4,11 +4,11 @@ import numpy as np
 from astropy.table import Table, hstack
 from scipy import fft
 
-from lenslib.analysis.photometry import find_sources, photometry
-from lenslib.analysis.stamps import resampled
 from lenslib.containers import Cutouts
 from lenslib.io.kids import DETECTION_PIXEL
 from lenslib.io.kids_samples import FIELD_PIXEL, published_candidates, wide_field
+from lenslib.photometry import find_sources, photometry
+from lenslib.stamps import resampled
 from lenslib.surveys import KIDS
 
 # Only the first half may be trained or calibrated on.

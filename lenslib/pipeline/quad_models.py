@@ -8,7 +8,6 @@ import numpy as np
 from astropy.table import Table
 
 from lenslib.analysis import metrics
-from lenslib.analysis.stamps import instance_normalise
 from lenslib.cache import cached_folder, cached_table
 from lenslib.containers import Cutouts
 from lenslib.models.quad_classifiers import Design
@@ -17,6 +16,7 @@ from lenslib.pipeline import quad_training
 from lenslib.pipeline.quad_samples import QuadSamples
 from lenslib.pipeline.quad_training import Task
 from lenslib.profiles import QuadsSizes
+from lenslib.stamps import instance_normalise
 
 ARGUS_CLASSIFIERS = ("AttnNet", "NaiveNetV2", "NaiveNetV2-polar")
 # Argus's four VAEs: what each learns to draw, and the VAE whose reconstruction it is given.

@@ -10,7 +10,6 @@ from astropy.io import fits
 from astropy.table import Table, vstack
 
 from lenslib import paths
-from lenslib.analysis.stamps import turned
 from lenslib.cache import cached_folder
 from lenslib.containers import Cutouts
 from lenslib.errors import LenslibError
@@ -18,6 +17,7 @@ from lenslib.io.fits_files import find_files
 from lenslib.io.legacy import as_picture, read_cutouts, read_pictures, undo_stretch
 from lenslib.io.samples import sample_files
 from lenslib.profiles import QuadsSizes
+from lenslib.stamps import turned
 from lenslib.surveys import DES
 
 ROLES = ("first half", "second half", "validation", "test")

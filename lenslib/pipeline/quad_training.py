@@ -8,13 +8,13 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from lenslib.analysis.stamps import instance_normalise, turned
 from lenslib.models.argus import argus
 from lenslib.models.quad_classifiers import LOSSES, Design, quad_classifier
 from lenslib.models.training import Batch, Schedule, load_model, train
 from lenslib.models.vae import gated_vae
 from lenslib.pipeline.quad_samples import ROLES, QuadSamples
 from lenslib.profiles import Effort
+from lenslib.stamps import instance_normalise, turned
 from lenslib.surveys import DES
 
 LEARNING_RATE = 1e-3

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lenslib.analysis.stamps import colour_pictures
+from lenslib.stamps import colour_pictures
 from lenslib.surveys import DES, ImagingSurvey
 
 COLOUR_NOTE = "Lupton i, r, g colours"

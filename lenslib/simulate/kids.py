@@ -3,7 +3,6 @@
 import numpy as np
 from astropy.table import Table
 
-from lenslib.analysis.stamps import light_moments, turned
 from lenslib.containers import Cutouts
 from lenslib.simulate.arcs import add_arcs, draw_source
 from lenslib.simulate.field_objects import (
@@ -20,6 +19,7 @@ from lenslib.simulate.image_tables import interpolate
 from lenslib.simulate.imaging import Conditions, Layer, Sersic, add_noise, conditions_of, flux_of
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.populations import einstein_radius, galaxy_colours, red_galaxies
+from lenslib.stamps import light_moments, turned
 from lenslib.surveys import KIDS, ZERO_POINT
 
 PAINTED_SHARE = 0.15  # of the challenge set, which had real galaxies too

@@ -8,8 +8,8 @@ from astropy.io import fits
 from astropy.table import Table, hstack, vstack
 from astropy.wcs import WCS
 
-from lenslib.analysis.photometry import photometry
 from lenslib.io.kids import DETECTION_PIXEL
+from lenslib.photometry import photometry
 from lenslib.simulate.kids import simulate_survey, tile_conditions
 from lenslib.surveys import KIDS, KIDS_UNIT
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from astropy.table import Table
 
-from lenslib.analysis.stamps import light_moments, turned
 from lenslib.containers import Cutouts
 from lenslib.simulate.contaminants import CONTAMINANTS, Scene, disc, scattered
 from lenslib.simulate.image_tables import interpolate, table
@@ -20,6 +19,7 @@ from lenslib.simulate.populations import (
     red_galaxies,
     star_colours,
 )
+from lenslib.stamps import light_moments, turned
 from lenslib.surveys import DES, ImagingSurvey
 
 EINSTEIN_RADII = (0.45, 2.2)  # arcsec: resolved, and within the cutout

@@ -6,7 +6,7 @@ import numpy as np
 from astropy.table import Table
 from scipy import ndimage
 
-from lenslib.analysis.stamps import sky_noise
+from lenslib.stamps import sky_noise
 from lenslib.surveys import ZERO_POINT
 
 
