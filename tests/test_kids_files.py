@@ -136,7 +136,7 @@ def test_each_cut_removes_what_the_paper_says():
 @pytest.mark.parametrize(
     "text",
     [
-        "id,grade,known\nKiDSDR4 J1,1,yes\nKiDSDR4 J2,0,\nKiDSDR4 J3,,\n",
+        "# id,grade,known\n# mine\nKiDSDR4\u00a0J1,1,yes\nKiDSDR4 J2,0,\nKiDSDR4 J3,,\n",
         "\ufeffMy grades;;\r\n;;\r\nKnown;ID ;GRADE\r\nTRUE;KiDSDR4 J1;1,0\r\n;;\r\n"
         "FALSE; KiDSDR4 J2 ;0\r\n;KiDSDR4 J2;0\r\n",
     ],
@@ -154,6 +154,9 @@ def test_grades_read_the_same_however_they_were_saved(tmp_path, text):
     [
         ("id,grade\na,A\n", "a has the grade A"),
         ("id,grade\na,1\na,2\n", "a has more than one grade"),
+        ("grade,id\n#REF!,a\n", "a has the grade #REF!"),
+        ("id,grade\n,1\n", "a row has a grade but no ID"),
+        ("", "the file is empty"),
         ("name,grade\na,1\n", "no column named id"),
         ("id,grade,known\na,1,maybe\n", "a has maybe under known"),
     ],

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from lenslib.analysis import metrics
 from lenslib.analysis.inspection import tally
+from lenslib.errors import BadFile
 from lenslib.models.training import load_history, load_model, predict
 from lenslib.models.transformers import ENCODERS, attention_maps, positional_code
 from lenslib.pipeline.arc_models import ArcModels
@@ -118,9 +119,12 @@ def test_a_users_grades_replace_the_truth_and_known_lenses_are_not_searched(tmp_
     Table({"id": targets["ID"][:13], "grade": [1] * 12 + [3], "known": [True] * 11 + [False] * 2}).write(
         tmp_path / "my.csv"
     )
+    (tmp_path / "other.csv").write_text("id,grade\nelsewhere,1\n")
     survey = KidsSurvey.open(SIZES, 0, grades=str(tmp_path / "my.csv"))
     assert survey.targets("trial")["grade"].tolist() == [1, 3] + [-1] * (len(targets) - 13)
     np.testing.assert_array_equal(survey.known_lenses(169, 0)[0], survey.cutouts(targets[:11]))
+    with pytest.raises(BadFile, match="none of its graded IDs"):
+        KidsSurvey.open(SIZES, 0, grades=str(tmp_path / "other.csv"))
 
 
 def test_mining_fine_tuning_and_reloading_in_a_fresh_process(tmp_path):

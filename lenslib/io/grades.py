@@ -16,6 +16,8 @@ def read_grades(path: Path) -> Table:
     table = read_table(path, ("id", "grade"))
     table = table[texts(table, "grade") != ""]
     ids, grades = texts(table, "id"), numbers(table, "grade")
+    if (ids == "").any():
+        raise BadFile(path, "a row has a grade but no ID")
     if not (valid := np.isin(grades, (0, 1, 2, 3))).all():
         row = np.argmin(valid)
         raise BadFile(path, f"{ids[row]} has the grade {table['grade'][row]}; it must be 0, 1, 2 or 3")

@@ -1,6 +1,7 @@
 """Users' tables, as people and spreadsheets save them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,16 +33,25 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
 def _read_delimited(path: Path, required: Sequence[str]) -> Table:
     """Any separator, a title above the header, and empty rows."""
     lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip(',;|\t" ')]
+    if not lines:
+        raise ValueError("the file is empty")
     start = next((row for row, line in enumerate(lines) if set(required) <= set(re.findall(r"\w+", line.lower()))), 0)
     separator = max(",;\t| ", key=lambda mark: (mark in lines[start] and mark != " ", lines[start].count(mark)))
     return Table.read(
-        lines[start:], format="ascii.basic", delimiter=separator, guess=False, converters={"*": str}, fill_values=None
+        [lines[start].lstrip("# "), *lines[start + 1 :]],
+        format="ascii.basic",
+        delimiter=separator,
+        comment=r"#\s",  # not a spreadsheet's #REF!
+        guess=False,
+        converters={"*": str},
+        fill_values=None,
     )
 
 
 def texts(table: Table, name: str) -> np.ndarray:
-    """A column as stripped text, empty where it is masked."""
-    return np.array(["" if cell is None else str(cell).strip() for cell in table[name].tolist()], str)
+    """A column as plain stripped text, empty where it is masked."""
+    cells = ("" if cell is None else unicodedata.normalize("NFKC", str(cell)) for cell in table[name].tolist())
+    return np.array([cell.strip().replace("−", "-") for cell in cells], str)
 
 
 def numbers(table: Table, name: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The tiles that are searched, mock or real, with what the inspector says of their objects."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from astropy.table import Table, vstack
 
 from lenslib.analysis.selection import is_target
 from lenslib.cache import cached_folder
-from lenslib.errors import LenslibError
+from lenslib.errors import BadFile, LenslibError
 from lenslib.io.grades import UNGRADED, read_grades
 from lenslib.io.kids import Tile, find_tiles
 from lenslib.profiles import ArcsSizes
@@ -42,6 +43,19 @@ def looked_up(table: Table, ids: np.ndarray, name: str, default: float) -> np.nd
     return np.append(np.asarray(table[name]), default)[rows]
 
 
+def _check_ids(graded: Table, tiles: list[Tile], file: str) -> None:
+    strays = set(graded["ID"].tolist())
+    for tile in tiles:
+        strays.difference_update(tile.catalogue()["ID"].tolist())
+    if len(strays) == len(graded):
+        raise BadFile(file, "none of its graded IDs is in these tiles' catalogues")
+    if strays:
+        print(
+            f"{file}: {len(strays)} of {len(graded)} IDs are on none of these tiles, such as {min(strays)}",
+            file=sys.stderr,
+        )
+
+
 @dataclass(frozen=True)
 class KidsSurvey:
     tiles: dict[str, list[Tile]]  # by role
@@ -66,7 +80,9 @@ class KidsSurvey:
             folders = [cached_folder(_mock_tile, each, sizes.tile_objects, sizes.tile_lenses, seed) for each in numbers]
             tiles = [find_tiles(folder)[0] for folder in folders]
             truth = vstack([Table.read(folder / "truth.ecsv") for folder in folders])
-        if graded is None:
+        if graded is not None:
+            _check_ids(graded, tiles, grades)
+        else:
             graded = Table(names=("ID", "grade"), dtype=(str, int)) if truth is None else truth["ID", "grade"]
             graded["known"] = np.zeros(len(graded), bool)
         groups = tiles[:tested], tiles[tested : 2 * tested], tiles[2 * tested :]
