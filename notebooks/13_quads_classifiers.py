@@ -14,7 +14,7 @@
 # **Data.** The networks train on the **simulated** cutouts of notebook 10. With the samples present they are also
 # tested on **real** lensed-quasar candidates. Our copy of the paper has no layer lists, so all six are
 # **reconstructions** from its building blocks and parameter counts. Outside the `paper` profile they are narrower,
-# and train for a minute where the paper's took 20 to 180 hours on a GPU.
+# and train for minutes where the paper's took 20 to 180 hours on a GPU.
 
 # %% tags=["parameters"]
 profile = "quick"
