@@ -69,7 +69,7 @@ class ArcsSizes:
     search_tiles: int  # of a mock survey; a real one gives all its other tiles
     known_lenses: int
     mined: int  # negatives from each tile
-    epochs: int  # of fine-tuning, at most
+    views: int  # of each lens in a fine-tuning, at most, so that small and large sets get as many steps
     seeds: int  # of each fine-tuning
     variant_seeds: int  # of the comparisons with the authors' code
     folds: int  # of the Space Warps stamps
@@ -131,7 +131,7 @@ QUICK = Profile(
         search_tiles=3,
         known_lenses=24,
         mined=32,
-        epochs=1,
+        views=1,
         seeds=1,
         variant_seeds=0,
         folds=2,
@@ -177,15 +177,15 @@ STANDARD = Profile(
     arcs=ArcsSizes(
         challenge=(17_000, 1000, 4000),
         width=1.0,
-        warm_start=Effort(3, 10_000, 500, 0.9, 60),
-        pretraining=Effort(4, 8000, 1000, 0.9, 50),
+        warm_start=Effort(4, 10_000, 500, 0.9, 50),
+        pretraining=Effort(3, 6400, 1000, 0.9, 40),
         tile_objects=900,
         tile_lenses=20,
         test_tiles=10,
         search_tiles=27,
         known_lenses=169,
         mined=150,
-        epochs=8,
+        views=30,
         seeds=3,
         variant_seeds=1,
         folds=4,
@@ -239,7 +239,7 @@ PAPER = Profile(
         search_tiles=221,
         known_lenses=169,
         mined=150,
-        epochs=50,
+        views=400,
         seeds=3,
         variant_seeds=3,
         folds=5,

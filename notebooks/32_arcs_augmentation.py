@@ -16,7 +16,8 @@
 #
 # **Data.** First the **simulated** survey of notebook 30. With the samples present, the claim is then tested on
 # **real** graded pictures from Space Warps, and recall is measured on 107 **real** KiDS candidates. Both need an
-# **adaptation** of the networks. Outside the `paper` profile, fine-tuning is limited to fewer than its 50 epochs.
+# **adaptation** of the networks. Outside the `paper` profile, fine-tuning stops sooner than its 50 epochs:
+# in `standard`, once each lens has been seen 30 times.
 
 # %% tags=["parameters"]
 profile = "quick"

@@ -140,7 +140,7 @@ def test_mining_fine_tuning_and_reloading_in_a_fresh_process(tmp_path):
 
     # The same recipe gives the same weights, whatever the shared model was used for in between.
     folders = [models.folder("M15", Recipe(name, 1)) for name in ("R", "RFT")]
-    folders.append(replace(models, sizes=replace(SIZES, epochs=2)).folder("M15", Recipe("R", 1)))
+    folders.append(replace(models, sizes=replace(SIZES, views=8)).folder("M15", Recipe("R", 1)))
     assert load_history(folders[0])["val_loss"][0] == load_history(folders[2])["val_loss"][0] < 5  # without L2
     tuned, start = load_model(folders[0]), load_model(models.folder("M15"))
     kernels = [

@@ -58,7 +58,7 @@ class ArcModels:
         if name not in self._pools:
             negatives = self.survey.cutouts(self.hard_negatives(name))
             self._pools[name] = cached_folder(_fine_tuning_pool, self.encoder(name), self.known_lenses[0], negatives)
-        arguments = self.encoder(name), self.pretrained(name), self._pools[name], recipe, self.sizes.epochs
+        arguments = self.encoder(name), self.pretrained(name), self._pools[name], recipe, self.sizes.views
         return cached_folder(arc_training.fine_tuned, *arguments)
 
     @functools.cached_property
@@ -100,5 +100,5 @@ class ArcModels:
     def out_of_fold_scores(self, stamps: Cutouts, augmentation: str) -> np.ndarray:
         """Scores of colour pictures from RIG-pictures, fine-tuned in folds on the other pictures."""
         name, recipe = "RIG-pictures", Recipe(augmentation, self.seed, test_share=0)
-        arguments = self.encoder(name), self.pretrained(name), stamps, recipe, self.sizes.folds, self.sizes.epochs
+        arguments = self.encoder(name), self.pretrained(name), stamps, recipe, self.sizes.folds, self.sizes.views
         return np.asarray(cached_table(arc_training.out_of_fold_scores, *arguments)["score"])

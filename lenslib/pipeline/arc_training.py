@@ -16,13 +16,13 @@ from lenslib.containers import Cutouts
 from lenslib.io.kids import Tile
 from lenslib.models.training import Batch, Schedule, load_model, predict, train
 from lenslib.models.transformers import Encoder
-from lenslib.pipeline.augmentation import Recipe, jittered
+from lenslib.pipeline.augmentation import AUGMENTATIONS, Recipe, jittered
 from lenslib.pipeline.challenge import load_set
 from lenslib.profiles import Effort
 
 LOSS = "binary_crossentropy"
 LEARNING_RATE, WARM_START_RATE = 1e-4, 2e-3
-BATCH_SIZE, PATIENCE = 32, 5
+BATCH_SIZE, MOST_EPOCHS, PATIENCE = 32, 50, 5
 
 
 @functools.cache
@@ -83,10 +83,11 @@ def pretrained(folder: Path, encoder: Encoder, sets: list[Path], start: Path | N
 
 
 def _fine_tune(
-    folder: Path, encoder: Encoder, start: Path, lenses: np.ndarray, negatives: np.ndarray, recipe: Recipe, epochs: int
+    folder: Path, encoder: Encoder, start: Path, lenses: np.ndarray, negatives: np.ndarray, recipe: Recipe, views: int
 ) -> None:
     parts = recipe.split(len(lenses), len(negatives))
     inputs, labels = recipe.examples(parts["training"], lenses, negatives)
+    epochs = min(MOST_EPOCHS, -(-views // len(AUGMENTATIONS[recipe.augmentation])))
 
     def batches(_: int, rng: np.random.Generator) -> Iterator[Batch]:
         for rows in np.resize(rng.permutation(len(inputs)), (-(-len(inputs) // BATCH_SIZE), BATCH_SIZE)):
@@ -99,10 +100,10 @@ def _fine_tune(
     train(folder, lambda: network(encoder, start), batches, validation, loss=LOSS, schedule=schedule, seed=recipe.seed)
 
 
-def fine_tuned(folder: Path, encoder: Encoder, start: Path, pool: Path, recipe: Recipe, epochs: int) -> None:
+def fine_tuned(folder: Path, encoder: Encoder, start: Path, pool: Path, recipe: Recipe, views: int) -> None:
     """Every layer of `start` on the `lenses` and `negatives` of `pool`. `test.ecsv` has the scores of the test part."""
     lenses, negatives = (np.load(pool / f"{name}.npy") for name in ("lenses", "negatives"))
-    _fine_tune(folder, encoder, start, lenses, negatives, recipe, epochs)
+    _fine_tune(folder, encoder, start, lenses, negatives, recipe, views)
     part = recipe.split(len(lenses), len(negatives))["test"]
     inputs, labels = recipe.examples(part, lenses, negatives)
     scores = Table({"object": np.r_[part.lenses, -1 - part.negatives], "is_lens": labels == 1})
@@ -110,16 +111,14 @@ def fine_tuned(folder: Path, encoder: Encoder, start: Path, pool: Path, recipe: 
     scores.write(folder / "test.ecsv", overwrite=True)
 
 
-def out_of_fold_scores(
-    encoder: Encoder, start: Path, stamps: Cutouts, recipe: Recipe, folds: int, epochs: int
-) -> Table:
+def out_of_fold_scores(encoder: Encoder, start: Path, stamps: Cutouts, recipe: Recipe, folds: int, views: int) -> Table:
     """Each stamp's `score` from a network fine-tuned without any stamp of its `object`."""
     inputs, is_lens = encoder.inputs(stamps.images, stamps.bands), np.asarray(stamps.meta["is_lens"])
     splitter, scores = StratifiedGroupKFold(folds, shuffle=True, random_state=recipe.seed), np.zeros(len(stamps))
     for seen, unseen in splitter.split(inputs, is_lens, stamps.meta["object"]):
         with tempfile.TemporaryDirectory() as scratch:
             lenses, negatives = inputs[seen[is_lens[seen]]], inputs[seen[~is_lens[seen]]]
-            _fine_tune(Path(scratch), encoder, start, lenses, negatives, recipe, epochs)
+            _fine_tune(Path(scratch), encoder, start, lenses, negatives, recipe, views)
             scores[unseen] = predict(network(encoder, Path(scratch)), inputs[unseen])
     return Table({"score": scores})
 
