@@ -157,7 +157,7 @@ STANDARD = Profile(
         kpca_landmarks=1000,
         tsne_images=4000,
         hyperband_epochs=4,
-        trial_examples=2000,
+        trial_examples=6000,
         output_seeds=3,
     ),
     spectra=SpectraSizes(

@@ -181,7 +181,7 @@ for name in reversed(shown_data):
     rows[name] = sets[name].images[worst]
     kinds = sets[name].meta["kind"][worst] if name == "simulated" else [""] * len(worst)
     captions[name] = [
-        f"{score[row]:.2f}\n{kind.split(' ')[0] if kind else ''}" for row, kind in zip(worst, kinds, strict=True)
+        f"{score[row]:.2f}\n" + kind.replace(" ", "\n", 1) for row, kind in zip(worst, kinds, strict=True)
     ]
 run.figure(gallery(rows, "Contaminants with Argus's highest scores", captions=captions), "fig14", *shown_data)
 
