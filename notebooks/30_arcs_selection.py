@@ -48,7 +48,7 @@ from lenslib.report.run import Run
 from lenslib.report.style import BLUE, GREY, ORANGE
 from lenslib.simulate.field_objects import KINDS
 from lenslib.simulate.imaging import conditions_of
-from lenslib.simulate.kids import simulate_survey, tile_conditions
+from lenslib.simulate.kids import MASSIVE, simulate_survey, tile_conditions
 from lenslib.simulate.reference import LensScene, Lenstronomy
 from lenslib.stamps import sky_noise
 from lenslib.surveys import KIDS
@@ -116,16 +116,17 @@ run.figure(figure, "challenge", "simulated", *(["injected"] if painted.any() els
 # %% [markdown]
 # ## The survey
 #
-# Real lenses are massive red galaxies whose arcs are mostly 1″ to 2″ out and half hidden in their light. And the
-# other objects are not smooth. Most are faint; the gallery shows bright ones, since those get mistaken for lenses.
-# Seeing and depth vary by tile as in 108 real DR4 tiles. The shares of the kinds are our assumptions.
+# Real lenses are massive red galaxies whose arcs are mostly 1″ to 2″ out and half hidden in their light. And the other
+# objects are not smooth. Most are faint; the gallery shows bright ones, since those get mistaken for lenses. One in a
+# hundred is a galaxy like the deflectors with no arcs, so that being large and red is not enough. Seeing and depth vary
+# by tile as in 108 real DR4 tiles. The shares of the kinds are our assumptions.
 
 # %%
 rng = run.rng("kinds")
 lenses = Cutouts.concatenate([simulate_survey(np.ones(8, bool), rng) for _ in range(5)])
-others = Cutouts.concatenate([simulate_survey(np.zeros(24, bool), rng, magnitudes=(17.5, 20.5)) for _ in range(20)])
+others = Cutouts.concatenate([simulate_survey(np.zeros(32, bool), rng, magnitudes=(17.5, 20.5)) for _ in range(22)])
 rows = {f"lens, grade {grade}": lenses.images[lenses.meta["grade"] == grade][:9] for grade in (1, 2)}
-rows |= {kind: others.images[others.meta["kind"] == kind][:9] for kind in KINDS}
+rows |= {kind: others.images[others.meta["kind"] == kind][:9] for kind in (MASSIVE, *KINDS)}
 run.figure(gallery(rows, "The survey-like domain", stretch=60, survey=KIDS), "survey", "simulated")
 
 # %% [markdown]

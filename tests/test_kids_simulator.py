@@ -10,7 +10,7 @@ from lenslib.pipeline.kids_field import candidate_cutouts, field_cutouts, field_
 from lenslib.simulate.arcs import lensed_light
 from lenslib.simulate.field_objects import KINDS
 from lenslib.simulate.imaging import Layer, Sersic, add_noise, conditions_of, flux_of
-from lenslib.simulate.kids import simulate_challenge, simulate_survey, tile_conditions
+from lenslib.simulate.kids import MASSIVE, simulate_challenge, simulate_survey, tile_conditions
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.reference import LensScene, Lenstronomy
 from lenslib.stamps import resampled, sky_noise
@@ -58,7 +58,7 @@ def test_a_gaussian_knot_has_its_size_and_none_wraps_round(rng):
 
 def test_the_survey_has_every_kind_and_grades_that_follow_the_truth(survey):
     meta = survey.meta
-    assert set(meta["kind"]) == {"lens", *KINDS} and np.isfinite(survey.images).all()
+    assert set(meta["kind"]) == {"lens", MASSIVE, *KINDS} and np.isfinite(survey.images).all()
     assert (np.isin(meta["grade"], (1, 2)) == meta["is_lens"]).all() and set(meta["grade"]) == {0, 1, 2, 3}
     lenses = meta[meta["is_lens"]]
     assert (lenses["z_source"] > lenses["z"]).all() and (lenses["arc_magnitude"] <= 22.61).all()

@@ -23,6 +23,7 @@ from lenslib.stamps import light_moments, turned
 from lenslib.surveys import KIDS, ZERO_POINT
 
 PAINTED_SHARE = 0.15  # of the challenge set, which had real galaxies too
+MASSIVE, MASSIVE_SHARE = "massive galaxy", 0.01  # of the other objects: deflectors with nothing behind them
 TARGET_MAGNITUDES = (17.0, 23.3)
 EINSTEIN_RADII = (0.8, 4.5)  # arcsec, in the survey
 # An inspector could see every survey lens: its arcs together reach this r magnitude, and this share of the deflector's
@@ -107,9 +108,10 @@ def simulate_challenge(
     return Cutouts(add_noise(layer.blurred(conditions), KIDS, conditions, rng, painted) + backgrounds, meta, KIDS.bands)
 
 
-def _add_lenses(layer: Layer, meta: Table, rng: np.random.Generator) -> None:
-    """Massive red galaxies. A quarter head a group, whose halo widens the ring."""
-    rows = np.flatnonzero(meta["is_lens"])
+def _add_massive_galaxies(layer: Layer, meta: Table, rng: np.random.Generator) -> None:
+    """The lenses, and galaxies just like them but for the arcs. A quarter head a group, whose halo widens the ring."""
+    rows = np.flatnonzero(meta["is_lens"] | (meta["kind"] == MASSIVE))
+    lensing = np.asarray(meta["is_lens"][rows])
     trials = 20 * len(rows) + 50
     z, sigma_kms = rng.gamma(7, 0.062, trials), rng.normal(245, 45, trials)
     z_source, in_group = rng.uniform(1, 3.2, trials), rng.random(trials) < 0.25
@@ -117,7 +119,8 @@ def _add_lenses(layer: Layer, meta: Table, rng: np.random.Generator) -> None:
     chance = (radius > EINSTEIN_RADII[0]) * (radius < EINSTEIN_RADII[1]) * (z > 0.12) * (z < 1) * np.minimum(radius, 2)
     kept = rng.choice(trials, len(rows), replace=False, p=chance / chance.sum())
     z, in_group = z[kept], in_group[kept]
-    meta["z"][rows], meta["z_source"][rows], meta["einstein_radius"][rows] = z, z_source[kept], radius[kept]
+    meta["z"][rows] = z
+    meta["z_source"][rows], meta["einstein_radius"][rows] = np.where(lensing, [z_source[kept], radius[kept]], np.nan)
 
     flux, shape = red_galaxies(KIDS, z, sigma_kms[kept], rng)
     shape = shape._replace(axis_ratio=rng.uniform(0.55, 1, len(rows)))
@@ -127,7 +130,8 @@ def _add_lenses(layer: Layer, meta: Table, rng: np.random.Generator) -> None:
     ring = radius[kept, None, None]
     under_ring = heads[1] * (2 * np.pi * ring * shape._replace(axis_ratio=1.0).light(ring, 0 * ring)).ravel()
     least = np.maximum(flux_of(np.array(FAINTEST_ARCS)), under_ring * rng.uniform(*LEAST_CONTRAST, len(rows)))
-    _add_sources(layer, meta, shape, 3, rng.uniform(23, 25, len(rows)), least, rng)
+    shape = Sersic(*(np.broadcast_to(field, len(rows))[lensing] for field in shape))
+    _add_sources(layer, meta, shape, 3, rng.uniform(23, 25, lensing.sum()), least[lensing], rng)
 
 
 def simulate_survey(
@@ -145,7 +149,10 @@ def simulate_survey(
     shares = np.tile([share for share, _ in KINDS.values()], (count, 1))
     shares[:, list(KINDS).index("star")] *= 10 ** (-0.2 * (magnitude - 21.5))  # most bright objects are stars
     chosen = (rng.random((count, 1)) * shares.sum(axis=1, keepdims=True) > shares.cumsum(axis=1)).sum(axis=1)
-    meta, layer = _truth(is_lens, np.array(list(KINDS))[chosen]), Layer(KIDS, count)
+    meta, layer = (
+        _truth(is_lens, np.where(rng.random(count) < MASSIVE_SHARE, MASSIVE, np.array(list(KINDS))[chosen])),
+        Layer(KIDS, count),
+    )
     for kind, (_, draw) in KINDS.items():
         if len(rows := np.flatnonzero(meta["kind"] == kind)):
             objects = draw_objects(layer, rows, magnitude[rows], rng)
@@ -153,8 +160,8 @@ def simulate_survey(
                 objects = objects._replace(z=1.2 * objects.z)
             draw(objects)
             meta["z"][rows] = 0 if kind == "star" else objects.z
-    if is_lens.any():
-        _add_lenses(layer, meta, rng)
+    if np.isin(meta["kind"], ["lens", MASSIVE]).any():
+        _add_massive_galaxies(layer, meta, rng)
     add_neighbours(layer, np.arange(count), rng)
 
     images = add_noise(layer.blurred(conditions), KIDS, conditions, rng, np.zeros(count, bool))
