@@ -6,4 +6,4 @@ dependencies:
   - python=3.12
   - pip
   - pip:
-      - -e .[redrock]
+      - -e .[catalogs,redrock]
