@@ -148,11 +148,11 @@ def _execute(notebook: Path, parameters: dict[str, Any], executed: Path, timeout
     except (TimeoutError, RuntimeError) as error:  # a cell ran too long, or the kernel died
         cause = f"{type(error).__name__}: {str(error).splitlines()[0]}"
     cells = [cell for cell in jupytext.read(executed).cells if cell.cell_type == "code"]
-    for number, cell in enumerate(cells, 1):
-        if cell.metadata.papermill.status != "completed" or any(out.output_type == "error" for out in cell.outputs):
-            first_line = cell.source.strip().partition("\n")[0]
-            return f"cell {number} ({first_line}): {cause or 'it stopped the notebook early'}"
-    return cause
+    started = [cell for cell in cells if cell.metadata.papermill.start_time]
+    if not started or not (cause or len(started) < len(cells)):
+        return cause
+    first_line = started[-1].source.strip().partition("\n")[0]
+    return f"cell {len(started)} ({first_line}): {cause or 'it stopped the notebook early'}"
 
 
 def _run_one(notebook: Path, profile: str, parameters: dict[str, Any], force: bool) -> str:
