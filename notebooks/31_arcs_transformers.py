@@ -99,7 +99,8 @@ right.colorbar(picture, ax=axes, shrink=0.6, label="attention a token receives (
 run.figure(figure, "fig2", "simulated")
 
 # %% [markdown]
-# Each token sees two thirds of the cutout's width, so the maps are coarse. The last row is not a lens.
+# Each token sees two thirds of the cutout's width, so the maps are coarse, and after a short training they show no
+# clear link to the arcs. The last row is not a lens.
 #
 # ## Table 2: on the challenge
 #
@@ -162,6 +163,9 @@ run.figure(figure, "fig6", kids.data)
 run.claim("flagged-m15", found["M15"].flagged, kids.data, figure="fig6", on_survey=bool(survey))
 
 # %% [markdown]
+# How many are flagged measures the distance between our two simulated domains, which need not be that between the
+# challenge and KiDS. It also varies widely with the seed: M15 and M21 differ in nothing else.
+#
 # ## Fig. 7: precision
 #
 # *Precision* is the share of lenses among the flagged. With lenses this rare, even a low rate of false positives

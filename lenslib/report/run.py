@@ -107,7 +107,7 @@ class Run:
     def claim(self, name: str, ours: Estimate, data: str, *, figure: str, on_survey: bool = False) -> None:
         """Enter our value for a published number, such as "threshold" for spectra-threshold."""
         claim = ledger.claims()[f"{self._paper}-{name}"]
-        numbers = ("" if np.isnan(number) else f"{number:.4g}" for number in ours)
+        numbers = ("" if np.isnan(number) else format(number, ".4g" if number % 1 else ".0f") for number in ours)
         verdict = ledger.verdict(claim, ours.low, ours.high, on_survey=on_survey)
         cells = (
             claim["claim"],
