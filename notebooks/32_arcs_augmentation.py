@@ -37,6 +37,7 @@ from IPython.display import display
 
 from lenslib.analysis import metrics
 from lenslib.analysis.inspection import THRESHOLD, is_confirmed, tally
+from lenslib.analysis.selection import red_sequence_colours
 from lenslib.io.space_warps import read_stamps
 from lenslib.photometry import photometry
 from lenslib.pipeline.arc_models import ArcModels
@@ -47,7 +48,7 @@ from lenslib.pipeline.kids_survey import KidsSurvey
 from lenslib.report.diagrams import plot_estimates
 from lenslib.report.galleries import gallery, in_rows
 from lenslib.report.run import Run
-from lenslib.report.style import BLUE, VERMILION
+from lenslib.report.style import BLUE, GREY, VERMILION
 from lenslib.surveys import KIDS, KIDS_UNIT
 
 run = Run("32_arcs_augmentation", profile, seed)
@@ -116,7 +117,8 @@ run.table(table, "table3", "Table 3: lenses with their copies, and images of bot
 # the negatives and the order: where the points of two sets mingle, their difference is noise.
 #
 # A network can shed false positives just by scoring everything lower, so the last panel sets the threshold to keep
-# as many lenses as M15 found before.
+# as many lenses as M15 found before. The known lenses are bright and red and most mined negatives are not, so its lines
+# show how far those two numbers alone would get.
 
 # %%
 recipes = {name: [Recipe(name, seed + repeat) for repeat in range(sizes.seeds)] for name in AUGMENTATIONS}
@@ -163,8 +165,14 @@ axes[0].set(title=f"above {THRESHOLD}; one point for each seed, with its 95% int
 axes[1].set(ylabel="recall (%)", ylim=(-3, 103))
 axes[2].set(ylabel="false-positive rate (%)")
 axes[3].set(title=f"at a recall of {recall_before:.0%}", ylabel="false-positive rate (%)")
+redness = red_sequence_colours(objects["COLOUR_GAAP_g_r"], objects["COLOUR_GAAP_r_i"])[0] / 0.3
+for name, score, style in (("brighter", 0, ":"), ("brighter and redder, as in the LRG cut", redness, "--")):
+    rate = at_equal_recall(is_lens, score - objects["MAG_AUTO"])
+    axes[3].axhline(100 * rate, color=GREY, linestyle=style, label=f"no network: {name} ({rate:.1%})")
+axes[3].legend(handles=axes[3].lines[-2:], loc="lower left")
 for panel in axes[[0, 2, 3]]:
-    panel.set_yscale("symlog", linthresh=0.01)
+    panel.set_yscale("symlog", linthresh=0.01, linscale=0.3)
+    panel.set_ylim(0, 150)
     panel.yaxis.set_major_formatter("{x:g}")
 axes[3].set_xticks(
     range(len(scores)),
