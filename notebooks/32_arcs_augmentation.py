@@ -248,7 +248,7 @@ else:
 
 # %% [markdown]
 # Each row counts the look-alikes that must be accepted to keep half, or 80%, of the lenses. *Removed* compares that
-# with the first row, on the same resampled pictures.
+# with the first row, on the same resampled pictures. An AUROC whose interval includes 0.5 is no better than chance.
 
 
 # %%

@@ -126,6 +126,10 @@ run.table(table, "table6", f"Table 6: the first of {len(ranked):,} flagged objec
 
 # %% [markdown]
 # ## Figs. 10, 11 and 17: found, missed and mistaken
+#
+# Compare the first two galleries. If plain rings around faint galaxies are missed while faint arcs around giants are
+# found, the network has learned what a deflector looks like rather than what an arc does. Nothing in the fine-tuning
+# prevents that, since few mined negatives are large red galaxies.
 
 
 # %%
@@ -136,7 +140,9 @@ def stamps_of(rows, title):
 
 
 clear = np.asarray(targets["grade"] == 1)
-run.figure(stamps_of(targets[flagged & clear][:32], "Grade 1 candidates, with their scores"), "fig10", kids.data)
+shown = targets[flagged & clear]
+shown = shown[:: max(1, len(shown) // 32)][:32]
+run.figure(stamps_of(shown, "Grade 1 candidates, evenly down the ranking, with their scores"), "fig10", kids.data)
 
 # %%
 run.figure(stamps_of(targets[~flagged & clear][::-1][:16], "Grade 1 lenses that were missed"), "fig11", kids.data)
@@ -190,8 +196,8 @@ run.table(pd.DataFrame(rows, columns=columns), "table8", "Table 8, scaled to the
 # ## Table 7: which are already known?
 #
 # A candidate counts as known if lenscat, a compilation of published lenses and candidates, has one within 10″. Mock
-# objects lie at invented places, so their rows count chance matches. The real candidates were published by the
-# searches named, so theirs should be well filled; shifting them by 2′ shows how many would match by chance.
+# objects lie at invented places, so their rows count chance matches. The real candidates were all published,
+# though lenscat does not list every search; shifting them by 2′ shows how many would match by chance.
 
 # %%
 sky = SkyCoord(candidates["RAJ2000"], candidates["DECJ2000"], unit="deg")
@@ -205,7 +211,6 @@ if (known := known_lenses.lenscat()) is not None:
     searches = {
         "any": "",
         "LinKS": "Petrillo",
-        "Li et al.": r"\bLi et al",
         "HSC": "SuGOHI|Sonnenfeld|Jaelani|Wong|Chan et al",
     }
     searches |= {"Legacy Surveys": "Huang|Storfer|Stein"}
