@@ -208,14 +208,14 @@ if (published := candidate_cutouts()) is not None:
 
 table = pd.DataFrame({"list": list(lists), "objects": [len(each) for each in lists.values()]})
 if (known := known_lenses.lenscat()) is not None:
-    searches = {
+    searches = {  # lenscat names a source by its authors or only by its arXiv number
         "any": "",
-        "LinKS": "Petrillo",
-        "HSC": "SuGOHI|Sonnenfeld|Jaelani|Wong|Chan et al",
+        "LinKS": "1812.03168",
+        "SuGOHI": "1704.01585|1904.10465|1911.02587|2002.01611|2004.00634|2312.07333",
+        "Legacy Surveys": "Huang|Storfer|Stein",
     }
-    searches |= {"Legacy Surveys": "Huang|Storfer|Stein"}
-    for name, authors in searches.items():
-        theirs = known[pd.Series(known["ref"]).str.contains(authors).to_numpy()]
+    for name, cited in searches.items():
+        theirs = known[pd.Series(known["ref"]).str.contains(cited).to_numpy()]
         places = SkyCoord(theirs["ra"], theirs["dec"], unit="deg")
         table[name] = [np.sum(nearest(each, places)[1] < 10) for each in lists.values()]
 else:
