@@ -73,6 +73,7 @@ class ArcsSizes:
     seeds: int  # of each fine-tuning
     variant_seeds: int  # of the comparisons with the authors' code
     folds: int  # of the Space Warps stamps
+    real_augmentations: int  # tried on those, counting back from the last, which is the paper's choice
 
 
 @dataclass(frozen=True)
@@ -121,20 +122,21 @@ QUICK = Profile(
         benchmark_stride=4,
     ),
     arcs=ArcsSizes(
-        challenge=(512, 64, 128),
+        challenge=(256, 32, 128),
         width=0.25,
         warm_start=Effort(0, 0, 0, 1, 1),
-        pretraining=Effort(1, 1024, 32, 0.9, 10),
-        tile_objects=81,
+        pretraining=Effort(1, 256, 32, 0.9, 10),
+        tile_objects=64,
         tile_lenses=12,
         test_tiles=2,
-        search_tiles=3,
-        known_lenses=24,
+        search_tiles=2,
+        known_lenses=12,
         mined=32,
         views=1,
         seeds=1,
         variant_seeds=0,
         folds=2,
+        real_augmentations=1,
     ),
 )
 
@@ -189,6 +191,7 @@ STANDARD = Profile(
         seeds=3,
         variant_seeds=1,
         folds=4,
+        real_augmentations=7,
     ),
 )
 
@@ -243,6 +246,7 @@ PAPER = Profile(
         seeds=3,
         variant_seeds=3,
         folds=5,
+        real_augmentations=7,
     ),
 )
 

@@ -240,7 +240,9 @@ if stamps is not None:
     run.figure(gallery(rows, "Space Warps and its stand-in", survey=KIDS), "space-warps-examples", "real", "simulated")
 
     real_scores = {"not fine-tuned": models.scores(stamps, "RIG-pictures")}
-    real_scores |= {name: models.out_of_fold_scores(stamps, name) for name in AUGMENTATIONS}
+    real_scores |= {
+        name: models.out_of_fold_scores(stamps, name) for name in list(AUGMENTATIONS)[-sizes.real_augmentations :]
+    }
     centre = stamps.central(31).images.mean(axis=(1, 2))
     real_scores |= {"trivial: brighter": centre.sum(axis=1), "trivial: redder": centre[:, 0] / centre[:, 2]}
 else:

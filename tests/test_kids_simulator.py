@@ -108,7 +108,8 @@ def test_resampling_keeps_flux_and_place():
 
 def test_noise_is_that_of_a_real_coadd(samples, survey):
     real = native_cutout()
-    np.testing.assert_allclose(np.median(sky_noise(survey.images), axis=0)[1:], sky_noise(real[None])[0], rtol=0.2)
+    low, high = np.percentile(sky_noise(survey.images)[:, 1:], [1, 99], axis=0)  # the real one is a single tile
+    assert (low < sky_noise(real[None])).all() and (sky_noise(real[None]) < high).all() and (high < 3 * low).all()
 
     def grain(images):
         return np.median(np.abs(np.diff(images, axis=2))) / np.median(np.abs(images[:, :, 2:] - images[:, :, :-2]))

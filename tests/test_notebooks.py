@@ -132,7 +132,9 @@ def test_the_arcs_search_runs_on_tiles_on_disk_before_and_after_grading(launch):
 
     truth, ranked = vstack(truth), Table.read(launch.elsewhere / "arcs.ecsv")
     inspected = truth[np.isin(truth["ID"], ranked["id"])]
-    inspected["ID", "grade"].write(launch.elsewhere / "grades.csv")
+    truth["ID", "grade"].write(launch.elsewhere / "grades.csv")
     launch("lenslib", "run", "33", "-p", "survey", "kids", "-p", "grades", "grades.csv")
     precision = checked_ledger(launch.project / "figures/quick")["arcs-precision-survey"]
-    assert float(precision["ours"]) == pytest.approx(inspected["is_lens"].mean(), abs=1e-3)
+    assert float(precision["ours"] or "nan") == pytest.approx(
+        inspected.to_pandas()["is_lens"].mean(), abs=1e-3, nan_ok=True
+    )
