@@ -130,11 +130,9 @@ def test_the_arcs_search_runs_on_tiles_on_disk_before_and_after_grading(launch):
     precision = checked_ledger(launch.project / "figures/quick")["arcs-precision-survey"]
     assert (precision["data"], precision["ours"], precision["verdict"]) == ("real", "", "inconclusive")
 
-    truth, ranked = vstack(truth), Table.read(launch.elsewhere / "arcs.ecsv")
-    inspected = truth[np.isin(truth["ID"], ranked["id"])]
+    truth = vstack(truth)
     truth["ID", "grade"].write(launch.elsewhere / "grades.csv")
-    launch("lenslib", "run", "33", "-p", "survey", "kids", "-p", "grades", "grades.csv")
+    launch("lenslib", "run", "33", "-p", "survey", "kids", "-p", "grades", "grades.csv", "-p", "output", "arcs.ecsv")
     precision = checked_ledger(launch.project / "figures/quick")["arcs-precision-survey"]
-    assert float(precision["ours"] or "nan") == pytest.approx(
-        inspected.to_pandas()["is_lens"].mean(), abs=1e-3, nan_ok=True
-    )
+    is_lens = truth.to_pandas(index="ID")["is_lens"][Table.read(launch.elsewhere / "arcs.ecsv")["id"].tolist()]
+    assert float(precision["ours"] or "nan") == pytest.approx(is_lens.mean(), abs=1e-3, nan_ok=True)
