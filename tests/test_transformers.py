@@ -28,6 +28,7 @@ SIZES = replace(
     pretraining=Effort(1, 64, 32, 1, 1),
     tile_objects=25,
     tile_lenses=5,
+    test_tiles=2,
     search_tiles=1,
     known_lenses=10,
     mined=8,
