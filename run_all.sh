@@ -22,7 +22,7 @@ case "${1:-}" in
     ruff check .
     ruff format --check --exclude '*.ipynb' .
     mypy
-    exec pytest "${@:2}"
+    exec pytest --numprocesses 2 --dist loadgroup "${@:2}"
     ;;
 --lab) exec jupyter lab --notebook-dir "$root" "${@:2}" ;;
 *) exec lenslib run "$@" ;;

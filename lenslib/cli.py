@@ -17,6 +17,15 @@ def _run(options: argparse.Namespace) -> None:
     print(f"figures and ledger: {paths.figures(options.profile)}\nexecuted notebooks: {index}")
 
 
+def _search(options: argparse.Namespace) -> None:
+    from lenslib.searching.search import carry_out, checked_request
+
+    if options.report is True:
+        options.report = Path(options.output).with_suffix(".html")
+    carry_out(checked_request(**vars(options)))
+    print(f"ranked table: {options.output}" + (f"\nreport: {options.report}" if options.report else ""))
+
+
 def _fetch(options: argparse.Namespace) -> None:
     from lenslib.io.samples import fetch
 
@@ -38,6 +47,35 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"lenslib {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    search = commands.add_parser(
+        "search", help="rank your own images or spectra with a trained finder", allow_abbrev=False
+    )
+    search.add_argument(
+        "kind", choices=("quads", "spectra", "arcs"), help="lensed quasars, quasars as lenses, or galaxy-galaxy lenses"
+    )
+    search.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="files, folders or globs; or one table of positions or TARGETIDs to download",
+    )
+    search.add_argument("-o", "--output", required=True, metavar="OUT", help="an .ecsv, .fits or .csv file")
+    search.add_argument("--bands", metavar="g,r,i", help="of images that do not name theirs; else those to use")
+    search.add_argument("--pixel-scale", type=float, metavar="ARCSEC", help="of images without a WCS")
+    search.add_argument("--catalog", metavar="TABLE", help="positions to cut out of tiles, or redshifts for spectra")
+    search.add_argument(
+        "--report",
+        nargs="?",
+        const=True,
+        metavar="HTML",
+        help="write a page of the best candidates (default name: OUT's)",
+    )
+    search.add_argument("--model", metavar="PATH", help="the folder of another finder than the one that ships")
+    search.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    search.add_argument("--service", metavar="URL", help="a mirror of the archive to download from")
+    search.add_argument("-q", "--quiet", dest="verbose", action="store_false", help="show no progress or summary")
+    search.set_defaults(action=_search)
 
     run = commands.add_parser(
         "run", help="execute notebooks, and write their figures and the ledger", allow_abbrev=False

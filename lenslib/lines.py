@@ -1,6 +1,7 @@
 """Emission lines in rest-frame vacuum Angstrom, as FastSpecFit and desispec list them."""
 
 C_KMS = 299792.458
+MIN_REDSHIFT_GAP = 0.1  # by which a source must lie behind its lens
 
 OII = (3727.092, 3729.874)
 OII_RED_OVER_BLUE = 1.3  # McArthur et al. 2025, Sect. 3.2.2
@@ -47,3 +48,10 @@ QUASAR_NARROW = {
     "[S II] 6716": 6718.294,
     "[S II] 6731": 6732.674,
 }
+
+# Fainter narrow lines that bright, nearby quasars show: [Fe VII], [S II], He I, [Ar IV], [N I], [O I] and more.
+QUASAR_WEAK = (
+    *(2424.5, 2471.0, 3133.7, 3204.0, 3587.3, 3760.0, 3890.2, 3968.6, 4069.7, 4472.7, 4712.7, 4741.4, 5160.3, 5200.5),
+    *(5277.8, 5310.6, 5722.3, 5877.2, 6088.7, 6313.8, 6365.5, 6376.3, 6680.0, 7067.2, 7137.8, 7321.9, 7332.2, 7753.2),
+    *(9071.1, 9533.2),
+)

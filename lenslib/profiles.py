@@ -77,12 +77,35 @@ class ArcsSizes:
 
 
 @dataclass(frozen=True)
+class FinderSizes:
+    scenes: int  # simulated for training; for spectra, the mocks
+    validation: int
+    examples: int  # that the finder trains on
+    rival_examples: int  # that the paper's network then trains on, which takes it at least as long
+    ablation_examples: int  # with none, there are no ablations
+    test: int = 0  # simulated objects; arcs are tested on the mock survey instead
+    adaptation: int = 0  # examples among which the real graded pictures are mixed
+
+
+@dataclass(frozen=True)
+class BenchmarkSizes:
+    objects: int  # in a large input
+    baseline_objects: int  # that a paper's network is timed on
+    baseline_width: float  # as a share of the published size
+    repeats: int
+    positions: tuple[int, ...]  # catalogue lengths over which time and memory are followed
+    tile_objects: int
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     cell_timeout: int  # seconds
     quads: QuadsSizes
     spectra: SpectraSizes
     arcs: ArcsSizes
+    finders: dict[str, FinderSizes]
+    benchmarks: BenchmarkSizes
 
 
 QUICK = Profile(
@@ -138,6 +161,12 @@ QUICK = Profile(
         folds=2,
         real_augmentations=1,
     ),
+    finders={
+        "quads": FinderSizes(1024, 512, 4096, 256, 0, 1024),
+        "spectra": FinderSizes(1536, 512, 60_000, 256, 0, 512),
+        "arcs": FinderSizes(512, 256, 1024, 128, 0, adaptation=256),
+    },
+    benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16),
 )
 
 STANDARD = Profile(
@@ -193,6 +222,12 @@ STANDARD = Profile(
         folds=4,
         real_augmentations=7,
     ),
+    finders={
+        "quads": FinderSizes(327_680, 6144, 1_400_000, 300_000, 40_000, 40_000),
+        "spectra": FinderSizes(160_000, 24_000, 3_000_000, 28_000, 600_000, 6000),
+        "arcs": FinderSizes(163_840, 6144, 1_800_000, 365_000, 40_000, adaptation=24_000),
+    },
+    benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400),
 )
 
 PAPER = Profile(
@@ -248,6 +283,12 @@ PAPER = Profile(
         folds=5,
         real_augmentations=7,
     ),
+    finders={
+        "quads": FinderSizes(4_000_000, 20_000, 40_000_000, 10_000_000, 2_000_000, 500_000),
+        "spectra": FinderSizes(1_000_000, 100_000, 20_000_000, 1_000_000, 10_000_000, 50_000),
+        "arcs": FinderSizes(2_000_000, 20_000, 40_000_000, 8_000_000, 2_000_000, adaptation=24_000),
+    },
+    benchmarks=STANDARD.benchmarks,
 )
 
 PROFILES = {profile.name: profile for profile in (QUICK, STANDARD, PAPER)}

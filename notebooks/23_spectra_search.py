@@ -98,7 +98,7 @@ if catalog:
     catalogs = find_files(str(catalog))
 if output:
     destination = Path(output).expanduser().absolute()
-_ = check_output(destination)
+check_output(destination)
 
 # %% [markdown]
 # A file that cannot be read costs only its own row, which names the cause.

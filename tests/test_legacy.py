@@ -102,7 +102,7 @@ def test_downloads_retry_resume_and_feed_the_notebooks_samples(service, tmp_path
     table, folder = tmp_path / "positions.csv", tmp_path / "mine"
     table.write_text("ra,dec,kind\n1,-30,quad\n2,-30,contaminant\n3,-30,quad\n4,-30,galaxy\n5,-30,galaxy\n")
     assert download_cutouts(table, folder, service=url, pause=0) == [
-        "3.000000-30.000000.fits: the answer is not a whole FITS file"
+        "3.000000-30.000000.fits: the answer is not a whole FITS file; the position may lie outside the survey"
     ]
     assert len(queries) == 6 and (queries[0]["bands"], queries[0]["pixscale"]) == ("griz", "0.263")
     assert main(["cutouts", str(table), "-o", str(folder), "--service", url]) == 1

@@ -24,7 +24,6 @@ from lenslib.simulate.mock_lenses import inject_lines
 from lenslib.simulate.spectrograph import simulate_quasars
 
 SOURCES = sorted((paths.CHECKOUT / "notebooks").glob("*.py"))
-PAPERS = {source.stem.split("_")[1] for source in SOURCES}
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +48,7 @@ def checked_ledger(folder):
     """The ledger's rows by claim, once every claim of our papers is seen to have one, with its figure."""
     with open(folder / "ledger.csv", newline="") as stream:
         rows = {row["claim"]: row for row in csv.DictReader(stream)}
-    assert list(rows) == [claim for claim in claims() if claim.split("-")[0] in PAPERS]
+    assert list(rows) == list(claims())
     for row in rows.values():
         assert (folder / row["figure"]).is_file() and (folder / row["figure"]).with_suffix(".pdf").is_file()
         assert not row["ours"] or float(row["low"]) <= float(row["high"])
@@ -73,16 +72,19 @@ def test_the_committed_ledger_is_complete():
     assert all(row["ours"] for row in rows.values() if row["published"])
 
 
+@pytest.mark.xdist_group("without the samples")
 def test_everything_runs_without_the_samples(launch):
     launch("lenslib", "run")
     rows = checked_ledger(launch.project / "figures/quick")
     assert {row["data"] for row in rows.values()} == {"simulated"}
     assert float(rows["spectra-auc-phase1"]["ours"]) > 0.75
     assert launch("lenslib", "run").count("up to date") == len(SOURCES)
+    assert Table.read(launch.project / "runs/quick/example-arcs.ecsv")["status"].tolist() == 196 * ["ok"]
     shown = (launch.project / "runs/quick/99_ledger.html").read_text()
     assert all(claim in shown for claim in claims()) and "<td>not run" not in shown
 
 
+@pytest.mark.xdist_group("with the samples")
 @pytest.mark.skipif(not HAS_SAMPLES, reason="needs the real samples: lenslib fetch")
 def test_everything_runs_with_the_samples(launch):
     launch("lenslib", "run", samples=SAMPLES)
@@ -92,10 +94,13 @@ def test_everything_runs_with_the_samples(launch):
     assert (figures / "spectra/benchmark.png").is_file() and (figures / "spectra/real-completeness.png").is_file()
     assert rows["quads-auroc-attnnet-real"]["data"] == rows["arcs-table7"]["data"] == "real"
     assert Table.read(figures / "arcs/table7.csv")["any"][-2] > 50 and (figures / "arcs/real-candidates.png").is_file()
+    assert "of 107" in (figures / "finders/arcs-real-candidates.csv").read_text()
+    assert all((figures / f"finders/{name}-real.csv").is_file() for name in ("quads", "spectra"))
     found = Table.read(launch.project / "runs/quick/example-candidates.ecsv")
     assert len(found) > 300 and not any(status.startswith("error") for status in found["status"])
 
 
+@pytest.mark.xdist_group("without the samples")
 def test_plain_papermill_ranks_a_users_lenses_first_despite_a_bad_file(launch, rng):
     hosts = simulate_quasars(240, rng)
     hosts = hosts[hosts.meta["z"] < 1.4]
@@ -112,6 +117,7 @@ def test_plain_papermill_ranks_a_users_lenses_first_despite_a_bad_file(launch, r
     assert "coadd-cut.fits: error: the file is truncated" in (launch.elsewhere / "out.ipynb").read_text()
 
 
+@pytest.mark.xdist_group("without the samples")
 def test_the_spectra_notebooks_run_on_a_survey_on_disk(launch):
     write_survey(launch.elsewhere / "dr1", healpixels=10, quasars=60)
     launch("lenslib", "run", "spectra", "-p", "survey", "dr1")
@@ -120,6 +126,7 @@ def test_the_spectra_notebooks_run_on_a_survey_on_disk(launch):
     assert rows["spectra-auc-phase1"]["data"] == "injected"
 
 
+@pytest.mark.xdist_group("without the samples")
 def test_the_arcs_search_runs_on_tiles_on_disk_before_and_after_grading(launch):
     (folder := launch.elsewhere / "kids").mkdir()
     truth = []

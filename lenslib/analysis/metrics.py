@@ -124,3 +124,11 @@ def false_rate_at_recall(labels: np.ndarray, scores: np.ndarray, recall: float) 
     if labels.all() or not labels.any():
         return np.nan
     return float(np.mean(scores[~labels] >= -np.quantile(-scores[labels], recall, method="inverted_cdf")))
+
+
+def recall_at_false_rate(labels: np.ndarray, scores: np.ndarray, rate: float) -> float:
+    """The share of positives above the threshold that `rate` of the negatives exceed."""
+    labels = np.asarray(labels, bool)
+    if labels.all() or not labels.any():
+        return np.nan
+    return float(np.mean(above_false_positive_rate(scores, ~labels, rate)[labels]))

@@ -13,7 +13,6 @@ from lenslib.simulate.line_profiles import nearest_pixel, observed_sigma
 from lenslib.surveys import DESI_ARM_JOINS, DESI_WAVE
 
 MIN_SNR = 3.0
-MIN_REDSHIFT_GAP = 0.1
 QUASAR_LINE_KMS = 1000.0  # catalogue redshifts of quasars are often off by several hundred km/s
 SUSPECTS = ("quasar line", "arm join", "sky line", "none")
 GRADE_A_SNR = 6.0

@@ -1,18 +1,21 @@
 """DESI coadds and the redrock files beside them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
+import numba
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile
-from lenslib.io.fits_files import column, open_fits, stem, target_ids
+from lenslib.io.fits_files import column, open_fits, sliceable, stem, target_ids
 from lenslib.surveys import DESI_ARMS, DESI_LINE_SPREAD, DESI_PIXEL, DESI_WAVE
 
 CHUNK_ROWS = 256
+LARGEST = np.float32(1e18)  # a flux or inverse variance beyond this marks a bad pixel
 
 
 def is_coadd(hdus: fits.HDUList) -> bool:
@@ -38,21 +41,56 @@ def arm_pixels(wave: np.ndarray) -> slice:
     return pixels
 
 
-def merge_arms(hdus: fits.HDUList, rows: np.ndarray, expected_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Flux and inverse variance of the given rows, (rows, 7781), weighted by inverse variance where arms overlap."""
-    weighted, total = np.zeros((2, len(rows), DESI_WAVE.size), np.float32)
+class Arm(NamedTuple):
+    """Some rows of one arm, perhaps still on disk. `start` is its first pixel on the merged grid."""
+
+    start: int
+    flux: np.ndarray
+    ivar: np.ndarray
+    mask: np.ndarray
+
+
+def read_arms(hdus: fits.HDUList, rows: slice, expected_rows: int) -> list[Arm]:
+    arms = []
     for arm in (arm for arm in (*DESI_ARMS, "BRZ") if f"{arm}_FLUX" in hdus):
         pixels = arm_pixels(hdus[f"{arm}_WAVELENGTH"].data)
-        if hdus[f"{arm}_FLUX"].shape[0] != expected_rows:
-            raise ValueError(f"{arm}_FLUX has {hdus[f'{arm}_FLUX'].shape[0]} rows for {expected_rows} targets")
-        flux, ivar = (hdus[f"{arm}_{part}"].data[rows].astype(np.float32) for part in ("FLUX", "IVAR"))
-        good = np.isfinite(flux) & np.isfinite(ivar) & (ivar > 0)
-        if f"{arm}_MASK" in hdus:
-            good &= hdus[f"{arm}_MASK"].data[rows] == 0
-        flux[~good] = ivar[~good] = 0
-        weighted[:, pixels] += flux * ivar
-        total[:, pixels] += ivar
-    return np.divide(weighted, total, out=weighted, where=total > 0), total
+        parts = [hdus[f"{arm}_{part}"] for part in ("FLUX", "IVAR", "MASK") if f"{arm}_{part}" in hdus]
+        for part in parts:
+            if part.shape != (expected_rows, pixels.stop - pixels.start):
+                raise ValueError(
+                    f"{part.name} has {part.shape[0]} rows of {part.shape[-1]} pixels for {expected_rows} targets"
+                )
+        flux, ivar, *mask = (sliceable(part)[rows] for part in parts)
+        arms.append(Arm(pixels.start, flux, ivar, mask[0] if mask else np.broadcast_to(np.int32(0), flux.shape)))
+    return arms
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _blend(
+    flux: np.ndarray, ivar: np.ndarray, start: int, arm_flux: np.ndarray, arm_ivar: np.ndarray, masked: np.ndarray
+) -> None:
+    for row in range(len(flux)):
+        merged, total, new, weights, bad = (
+            flux[row, start:],
+            ivar[row, start:],
+            arm_flux[row],
+            arm_ivar[row],
+            masked[row],
+        )
+        for pixel in range(len(new)):
+            good = (abs(new[pixel]) < LARGEST) & (weights[pixel] > 0) & (weights[pixel] < LARGEST) & (not bad[pixel])
+            weight, change = (weights[pixel], new[pixel] - merged[pixel]) if good else (np.float32(0), np.float32(0))
+            total[pixel] += weight
+            merged[pixel] += change * (weight / max(total[pixel], np.float32(1e-37)))
+
+
+def merge_arms(arms: list[Arm], rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Flux and inverse variance of the given rows, (rows, 7781), weighted by inverse variance where arms overlap."""
+    flux, ivar = np.zeros((2, len(arms[0].flux[rows, :1]), DESI_WAVE.size), np.float32)
+    for arm in arms:
+        arm_flux, arm_ivar = (np.array(values[rows], np.float32, order="C") for values in (arm.flux, arm.ivar))
+        _blend(flux, ivar, arm.start, arm_flux, arm_ivar, np.ascontiguousarray(arm.mask[rows] != 0))
+    return flux, ivar
 
 
 def read_redshifts(path: Path) -> Table:
@@ -91,11 +129,9 @@ def join_sibling_redshifts(meta: Table, path: Path) -> None:
 
 def blank_meta(path: Path, ids: np.ndarray | list[str]) -> Table:
     """The columns that every reader gives, with everything but the id unknown."""
-    meta = Table({"id": np.asarray(ids, str)})
     unknown = {"file": str(path), "ra": np.nan, "dec": np.nan, "z": np.nan, "spectype": "", "zwarn": 0}
-    for name, value in (unknown | {"objtype": "", "noise": "pipeline"}).items():
-        meta[name] = np.full(len(meta), value)
-    return meta
+    unknown |= {"objtype": "", "noise": "pipeline"}
+    return Table({"id": np.asarray(ids, str)} | {name: np.full(len(ids), value) for name, value in unknown.items()})
 
 
 def coadd_meta(path: Path, hdus: fits.HDUList) -> Table:
@@ -112,14 +148,6 @@ def coadd_meta(path: Path, hdus: fits.HDUList) -> Table:
     return meta
 
 
-def coadd_chunks(path: Path, hdus: fits.HDUList) -> Iterator[Spectra]:
-    """Every row of an open coadd, CHUNK_ROWS at a time."""
-    meta = coadd_meta(path, hdus)
-    for start in range(0, len(meta), CHUNK_ROWS):
-        rows = np.arange(start, min(start + CHUNK_ROWS, len(meta)))
-        yield Spectra(*merge_arms(hdus, rows, len(meta)), meta[rows])
-
-
 def read_targets(path: Path, ids: np.ndarray) -> Spectra:
     """The spectra of the given TARGETIDs (text) from a coadd, in the order asked for."""
     with open_fits(path) as hdus:
@@ -128,7 +156,7 @@ def read_targets(path: Path, ids: np.ndarray) -> Spectra:
         if missing := [str(target) for target in ids if target not in row_of]:
             raise BadFile(path, f"has no spectrum of TARGETID {missing[0]}")
         rows = np.array([row_of[target] for target in ids], int)
-        return Spectra(*merge_arms(hdus, rows, len(meta)), meta[rows])
+        return Spectra(*merge_arms(read_arms(hdus, slice(None), len(meta)), rows), meta[rows])
 
 
 def write_coadd(spectra: Spectra, path: Path, fibermap: Mapping[str, np.ndarray] | None = None) -> None:

@@ -80,3 +80,9 @@ def target_ids(hdu: Any) -> np.ndarray:
     if values.dtype.kind == "f":
         raise ValueError("TARGETID is stored as a float, which has rounded it")
     return values.astype(str)
+
+
+def sliceable(hdu: Any) -> Any:
+    """An image's pixels, to be sliced without reading the rest. A mapped slice outlives the open file."""
+    is_scaled = hdu.header.get("BZERO", 0) != 0 or hdu.header.get("BSCALE", 1) != 1 or "BLANK" in hdu.header
+    return hdu.section if is_scaled or isinstance(hdu, fits.CompImageHDU) else hdu.data

@@ -1,5 +1,6 @@
 """What is already known at a position: lenscat's compilation, and SIMBAD. Both need the `catalogs` extra."""
 
+import functools
 from importlib.metadata import PackageNotFoundError, distribution
 
 import pandas as pd
@@ -9,15 +10,18 @@ from astropy.table import Table
 SIMBAD = "https://simbad.cds.unistra.fr/simbad/sim-tap"
 
 
-def lenscat() -> Table | None:
+@functools.cache
+def lenscat_frame() -> pd.DataFrame | None:
     """`name`, `ra`, `dec`, `grading` and `ref` of some 33,000 published lenses and candidates. None without lenscat."""
     try:
         file = distribution("lenscat").locate_file("lenscat/data/catalog.csv")
     except PackageNotFoundError:
         return None
-    return Table.from_pandas(
-        pd.read_csv(str(file)).rename(columns={"RA [deg]": "ra", "DEC [deg]": "dec"}).fillna({"name": "", "ref": ""})
-    )
+    return pd.read_csv(str(file)).rename(columns={"RA [deg]": "ra", "DEC [deg]": "dec"}).fillna({"name": "", "ref": ""})
+
+
+def lenscat() -> Table | None:
+    return None if (frame := lenscat_frame()) is None else Table.from_pandas(frame)
 
 
 def simbad(sky: SkyCoord, radius: float, service: str = SIMBAD) -> Table:

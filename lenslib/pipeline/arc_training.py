@@ -25,16 +25,25 @@ LEARNING_RATE, WARM_START_RATE = 1e-4, 2e-3
 BATCH_SIZE, MOST_EPOCHS, PATIENCE = 32, 50, 5
 
 
-@functools.cache
-def _built(encoder: Encoder) -> keras.Model:
-    return encoder.build()
+_built = functools.cache(Encoder.build)
+
+
+def _shared(encoder: Encoder) -> keras.Model:
+    """One model serves each layout, so that it is traced only once."""
+    model = _built(replace(encoder, name="encoder", bands="-" * len(encoder.bands), pictures=False))
+    model.name = encoder.name
+    return model
 
 
 def network(encoder: Encoder, folder: Path) -> keras.Model:
-    """The network trained in `folder`, until the next call: one model serves each layout, so it is traced only once."""
-    model = _built(replace(encoder, name="encoder"))
-    model.load_weights(folder / "best.keras")
-    model.name = encoder.name
+    """The network trained in `folder`, until the next call."""
+    (model := _shared(encoder)).load_weights(folder / "best.keras")
+    return model
+
+
+def _untrained(encoder: Encoder, start: Path | None) -> keras.Model:
+    weights = encoder.build(start and load_model(start)).get_weights()
+    (model := _shared(encoder)).set_weights(weights)
     return model
 
 
@@ -79,7 +88,7 @@ def warm_start(folder: Path, encoder: Encoder, sets: list[Path], effort: Effort,
 
 def pretrained(folder: Path, encoder: Encoder, sets: list[Path], start: Path | None, effort: Effort, seed: int) -> None:
     """The whole network on the challenge's training set. The round that is best on its validation set is kept."""
-    _pretrain(folder, lambda: encoder.build(start and load_model(start)), encoder, sets, effort, LEARNING_RATE, seed)
+    _pretrain(folder, lambda: _untrained(encoder, start), encoder, sets, effort, LEARNING_RATE, seed)
 
 
 def _fine_tune(

@@ -11,46 +11,21 @@ from lenslib.analysis.oii import DoubletFit, fit_doublets
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io.desi import CHUNK_ROWS, blank_meta, join_redshifts, read_redshifts
-from lenslib.io.desi_catalogs import REDSHIFT_RANGE
 from lenslib.io.fits_files import stem
 from lenslib.io.spectra import is_redshift_file, spectra_chunks
+from lenslib.lines import MIN_REDSHIFT_GAP
 from lenslib.pipeline.quasar_networks import Networks
 from lenslib.pipeline.two_phase import PHASES
+from lenslib.searching.spectra import good_pixels, notes_of, status_of
 from lenslib.simulate.mock_lenses import make_lenses
 from lenslib.surveys import DESI_WAVE
 
 FITTED_ABOVE = 0.1  # in a user's files; the redshift and the fit cost several times a score
-MIN_GOOD_PIXELS = 1000
 CUTS = ("score", "[OII] S/N", "redshift gap")
 
 
 def _meta(spectra: Spectra, name: str, default: object) -> np.ndarray:
     return np.asarray(spectra.meta[name]) if name in spectra.meta.colnames else np.full(len(spectra), default)
-
-
-def status_of(spectra: Spectra) -> np.ndarray:
-    """Either "ok", or why a spectrum gets no score."""
-    objtype, spectype = _meta(spectra, "objtype", ""), _meta(spectra, "spectype", "")
-    reasons = {
-        "sky fibre": objtype == "SKY",
-        "no data": ((spectra.ivar > 0) & (spectra.flux != 0)).sum(axis=1) < MIN_GOOD_PIXELS,
-        "not a target": np.isin(objtype, ["NON", "BAD"]),
-        "classed as a star": spectype == "STAR",
-        "classed as a galaxy": spectype == "GALAXY",
-    }
-    return np.select(list(reasons.values()), list(reasons), "ok")
-
-
-def _notes(spectra: Spectra) -> list[str]:
-    z = np.asarray(spectra.meta["z"])
-    notes = {
-        "no redshift": np.isnan(z),
-        f"beyond z = {REDSHIFT_RANGE[1]}": z > REDSHIFT_RANGE[1],
-        "redshift warning": _meta(spectra, "zwarn", 0) != 0,
-        "large gaps": (spectra.ivar > 0).mean(axis=1) < 0.75,
-        "noise estimated": _meta(spectra, "noise", "") == "estimated",
-    }
-    return ["; ".join(note for note, holds in notes.items() if holds[row]) for row in range(len(spectra))]
 
 
 def _spread(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -66,7 +41,8 @@ def search_spectra(
 
     Scores above the threshold or `fit_above` get a redshift and a fit, which skips the pixels in `ignore` (7781,).
     """
-    status, z_lens = status_of(spectra), np.asarray(spectra.meta["z"], float)
+    z_lens, good = np.asarray(spectra.meta["z"], float), good_pixels(spectra.flux, spectra.ivar)
+    status = status_of(_meta(spectra, "objtype", ""), _meta(spectra, "spectype", ""), good)
     scored = status == "ok"
     score = _spread(networks.blind("classifier", spectra[scored]), scored)
     fitted = score >= min(fit_above, networks.threshold)
@@ -89,13 +65,14 @@ def search_spectra(
     passes = [
         score >= networks.threshold,
         table["snr"] >= vetting.MIN_SNR,
-        table["z_source"] - z_lens >= vetting.MIN_REDSHIFT_GAP,
+        table["z_source"] - z_lens >= MIN_REDSHIFT_GAP,
     ]
     table["candidate"] = np.logical_and.reduce(passes)
     table["cut"] = np.select([scored & ~passed for passed in passes], CUTS, "")
     table["suspect"] = np.where(np.isfinite(table["z_source"]), vetting.suspect(table["z_source"], z_lens), "")
     table["grade"] = np.where(table["candidate"], vetting.grade(table), "")
-    table["note"] = np.where(scored, np.array(_notes(spectra), str), "")
+    notes = notes_of(z_lens, _meta(spectra, "zwarn", 0), _meta(spectra, "noise", ""), good)
+    table["note"] = np.where(scored, notes, "")
     return table
 
 

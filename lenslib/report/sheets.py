@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from lenslib.analysis.oii import doublet
 from lenslib.containers import Spectra
-from lenslib.lines import C_KMS, HBETA, OII_CENTRE, OIII, QUASAR_BROAD, QUASAR_NARROW
+from lenslib.lines import C_KMS, HBETA, OII, OII_CENTRE, OIII, QUASAR_BROAD, QUASAR_NARROW
 from lenslib.report.style import BLUE, FLUX_LABEL, GREY, LIGHT_GREY, VERMILION, WAVE_LABEL
 from lenslib.surveys import DESI_WAVE
 
@@ -107,4 +107,26 @@ def candidate_sheets(spectra: Spectra, rows: Table, title: str, *, companions: b
     figure.suptitle(title)
     figure.supxlabel(WAVE_LABEL)
     figure.supylabel(FLUX_LABEL)
+    return figure
+
+
+def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float) -> Figure:
+    """A finder's candidate: the spectrum, and close views of where its source's [OII], and H-beta and [OIII], fall."""
+    figure = Figure(figsize=(12, 2.6), layout="constrained")
+    whole, *zooms = figure.subplots(1, 3, width_ratios=[3, 1.1, 1.4])
+    plot_spectrum(whole, spectrum)
+    shade_quasar_lines(whole, z_lens)
+    whole.set(title=f"quasar z = {z_lens:.3f}" if np.isfinite(z_lens) else "quasar redshift unknown", xlabel=WAVE_LABEL)
+    whole.set_ylabel(FLUX_LABEL, size=8)
+    views = {f"[O II] z = {z_source:.4f}, S/N {snr:.1f}": OII, "Hβ and [O III]": (HBETA, *OIII)}
+    for panel, (title, rests) in zip(zooms, views.items(), strict=True):
+        waves = np.array(rests) * (1 + z_source)
+        if not (spectrum.ivar[0, np.abs(DESI_WAVE - waves[0]) < 30] > 0).any():
+            panel.set_axis_off()
+            continue
+        _zoom(panel, spectrum, waves[0] - 35, waves[-1] + 35, smoothing=1.5 if len(waves) > 2 else None)
+        shade_quasar_lines(panel, z_lens, names=False)
+        panel.set_title(title)
+        panel.vlines(waves, 0, 1, VERMILION, ":", linewidth=0.8, transform=panel.get_xaxis_transform(), zorder=0)
+        whole.plot(waves, np.full(len(waves), 0.04), "^", transform=whole.get_xaxis_transform(), color=VERMILION, ms=4)
     return figure

@@ -117,9 +117,9 @@ def _add_absorbers(flux: np.ndarray, z: np.ndarray, rng: np.random.Generator) ->
         add_lines(flux, centre, sigma, -depth * behind * sigma * np.sqrt(2 * np.pi))
 
 
-def quasar_models(count: int, rng: np.random.Generator) -> tuple[np.ndarray, Table]:
+def quasar_models(count: int, rng: np.random.Generator, z: np.ndarray | None = None) -> tuple[np.ndarray, Table]:
     """Noiseless flux (count, 7781) and its truth. `z` is the catalogue's redshift, which errs from `z_true`."""
-    z = draw_redshifts("quasar", count, rng)
+    z = draw_redshifts("quasar", count, rng) if z is None else z
     brightness = level("quasar_flux") * rng.lognormal(0, 0.9, count)
     slope = rng.normal(-1.5, 0.45, (count, 1)).astype(np.float32)
     dust = rng.exponential(0.1, (count, 1)).astype(np.float32)  # optical depth at 5500 A

@@ -1,0 +1,111 @@
+"""A user's list of objects: identifiers, and positions or redshifts, under the names that surveys give them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from astropy import units
+from astropy.table import Table
+
+from lenslib.errors import BadFile
+from lenslib.io.tables import numbers, read_table, texts
+
+IDS = ("targetid", "id", "objid", "object_id", "obj_id", "coadd_object_id", "ls_id", "source_id", "name", "specid")
+RA = (
+    "ra",
+    "raj2000",
+    "ra_j2000",
+    "ra_deg",
+    "radeg",
+    "ra_icrs",
+    "target_ra",
+    "alpha_j2000",
+    "alphawin_j2000",
+    "_raj2000",
+)
+DEC = ("dec", "decj2000", "dej2000", "dec_j2000", "dec_deg", "dedeg", "de_icrs", "target_dec", "delta_j2000")
+DEC += ("deltawin_j2000", "_dej2000", "de", "decl", "declination")  # type: ignore[assignment]
+WAVELENGTHS = ("wavelength", "wave", "lambda", "wl", "loglam")  # the mark of a table that is a spectrum
+REDSHIFT = ("z", "redshift", "z_lens", "zspec", "z_spec")
+SEXAGESIMAL = re.compile(r"([+-]?)(\d{1,3})[:hd° ] *(\d\d?)[:m'′ ] *(\d\d?(?:[.,]\d*)?)(?:s|\"|''|″|′′)?")
+UNITS_ROW = re.compile(r"[(\[]?(deg(rees?)?|°|h:?m:?s|hh:mm:ss|--+|(?P<hours>h|hr|hours?))[)\]]?", re.I)
+ROUNDED = re.compile(r"-?\d[.,]\d+E\+\d\d|-?\d{16,}[.,]0*", re.I)
+
+
+def named(table: Table, names: tuple[str, ...]) -> str:
+    """The first of the names that the table has, whatever unit follows it in brackets; else empty."""
+    plain = {re.sub(r"\s*[(\[].*", "", column): column for column in reversed(table.colnames)}
+    return next((plain[name] for name in names if name in plain), "")
+
+
+def identifiers(table: Table, path: Path) -> np.ndarray | None:
+    """As text, digit for digit; None without such a column. Those that have been through floats are refused."""
+    if not (name := named(table, IDS)):
+        return None
+    if table[name].dtype.kind == "f":
+        values = np.ma.filled(table[name], np.nan)
+        if not (np.abs(values) < 2 ** (np.finfo(values.dtype).nmant + 1)).all() or (values % 1).any():
+            raise BadFile(path, f"{name} is stored as a float, which has rounded it")
+        return values.astype(np.int64).astype(str)
+    ids = texts(table, name)
+    if rounded := next(filter(ROUNDED.fullmatch, ids), ""):
+        raise BadFile(path, f"{name} has been rounded to a float ({rounded}); save that column as text")
+    return ids
+
+
+def _degrees(table: Table, name: str, per_unit: float) -> np.ndarray:
+    """Decimal cells are in the column's unit or degrees. Sexagesimal ones are in units of `per_unit` degrees."""
+    stated = table[name].unit or ("hourangle" if re.search(r"[(\[](h|hr|hours?)[)\]]", name) else "deg")
+    unit = units.hourangle if stated == units.hour else units.Unit(stated)
+    values = numbers(table, name) * (unit.to("deg") if unit.is_equivalent("deg") else 1)
+    unread = np.flatnonzero(np.isnan(values))
+    for row, cell in zip(unread, texts(table[[name]][unread], name), strict=True):
+        if (
+            (match := SEXAGESIMAL.fullmatch(cell))
+            and int(match[3]) < 60
+            and (seconds := float(match[4].replace(",", "."))) <= 60
+        ):
+            scale = 1 if re.search("[d°]", cell) else per_unit
+            values[row] = (-scale if match[1] == "-" else scale) * (int(match[2]) + int(match[3]) / 60 + seconds / 3600)
+    return values
+
+
+def read_objects(path: Path) -> pd.DataFrame:
+    """`id`, and `ra` and `dec` in degrees, NaN where a row has no valid position. Without ids they are STEM:ROW."""
+    table = read_table(path, (), (RA, DEC))
+    ra_name, dec_name = named(table, RA), named(table, DEC)
+    while len(table) and ra_name and (unit := UNITS_ROW.fullmatch(texts(table[:1], ra_name)[0])):
+        table = table[1:]
+        table[ra_name].unit = "hourangle" if unit["hours"] else table[ra_name].unit
+    ids = identifiers(table, path)
+    if not len(table):
+        raise BadFile(path, "it lists no objects")
+    if not (ra_name and dec_name):
+        raise BadFile(path, f"no columns of positions, such as ra and dec, among {', '.join(table.colnames[:12])}")
+    ra, dec = _degrees(table, ra_name, 15), _degrees(table, dec_name, 1)
+    valid = (ra >= -180) & (ra <= 360) & (np.abs(dec) <= 90)
+    names = [
+        name or f"{path.stem}:{row}" for row, name in enumerate([""] * len(table) if ids is None else ids.tolist())
+    ]
+    return pd.DataFrame({"id": names, "ra": np.where(valid, ra % 360, np.nan), "dec": np.where(valid, dec, np.nan)})
+
+
+def read_redshift_catalog(path: Path) -> Table:
+    """`id`, `z`, `spectype` and `zwarn`, one row for each id and sorted by it, as `desi.join_redshifts` takes them."""
+    table = read_table(path, (), (IDS, REDSHIFT))
+    ids, name = identifiers(table, path), named(table, REDSHIFT)
+    if ids is None or not name:
+        raise BadFile(path, "needs a column of ids, such as TARGETID, and one of redshifts, such as Z")
+
+    def optional(column: str, default: float) -> np.ndarray:
+        return (
+            np.nan_to_num(numbers(table, column), nan=default)
+            if column in table.colnames
+            else np.full(len(ids), default)
+        )
+
+    found = Table({"id": ids, "z": numbers(table, name), "zwarn": optional("zwarn", 0).astype(int)})
+    found["spectype"] = np.char.upper(texts(table, "spectype")) if "spectype" in table.colnames else ""
+    found = found[np.lexsort((found["zwarn"] != 0, optional("zcat_primary", 1) == 0))]
+    return found[np.unique(found["id"], return_index=True)[1]]

@@ -1,0 +1,80 @@
+"""Finding a search's input files, and which of them are bands of one image."""
+
+import glob
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lenslib.errors import LenslibError
+
+FITS = tuple(f"{name}{packing}" for name in (".fits", ".fit", ".fts") for packing in ("", ".gz", ".fz"))
+PICTURES = (".png", ".jpg", ".jpeg")
+ARRAYS = (".npy", ".npz", ".h5", ".hdf5")
+TEXT_TABLES = (".csv", ".tsv", ".txt", ".dat", ".ecsv", ".vot", ".xml")
+BANDS = "ugrizy"
+
+BAND_WORD = re.compile(rf"(?<![a-z0-9])[{BANDS}](?![a-z0-9])", re.I)
+BAND_FOLDER = re.compile(rf"band[-_ ]?(\d|[{BANDS}])|[{BANDS}]([-_ ]?band)?", re.I)
+# Words that mark a file or an extension as a companion of an image, and no picture of the sky.
+COMPANION = re.compile(
+    r"(?<![a-z])(var|variance|ivar|invvar|wht|wgt|wei|weights?|rms|err|sigma|masks?|msk|maskbits|flags?|psf|dq|nexp)(?![a-z])",
+    re.I,
+)
+
+
+def has_ending(path: Path, endings: Sequence[str]) -> bool:
+    return path.name.lower().endswith(tuple(endings))
+
+
+def bare_name(path: Path) -> str:
+    """A file's name without its format's ending."""
+    ending = next((each for each in (*FITS, *PICTURES, *ARRAYS, *TEXT_TABLES) if has_ending(path, [each])), "")
+    return path.name[: len(path.name) - len(ending)]
+
+
+def find_inputs(patterns: Iterable[str | Path], endings: Sequence[str]) -> list[Path]:
+    """Each named file, each match of a glob, and the files with these endings under each folder; sorted, each once."""
+    found: dict[Path, Path] = {}
+    for pattern in patterns:
+        path = Path(pattern).expanduser()
+        matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path), recursive=True)]
+        files = [match for match in matches if not match.is_dir()]
+        for folder in set(matches).difference(files):
+            below = (file for file in folder.rglob("*") if has_ending(file, endings) and not file.is_dir())
+            files += [
+                file for file in below if not any(part.startswith(".") for part in file.relative_to(folder).parts)
+            ]
+        if not files:
+            cause = f"holds no file ending in {', '.join(endings)}" if matches else "no such file or folder"
+            raise LenslibError(f"{path.absolute()}: {cause}")
+        for file in sorted(files):
+            found.setdefault(file.resolve(), file.absolute())
+    return sorted(found.values())
+
+
+def _band_word(path: Path) -> re.Match | None:
+    return [None, *BAND_WORD.finditer(bare_name(path))][-1]
+
+
+def band_in_name(path: Path) -> str:
+    """The band that a file's name or its folder's gives, as in tile_r_sci.fits; else empty."""
+    word, folder = _band_word(path), BAND_FOLDER.fullmatch(path.parent.name)
+    return (word[0] if word else re.sub(r"band|[^a-z]", "", folder[0].lower()) if folder else "").lower()
+
+
+def name_without_band(path: Path) -> str:
+    """What the files of one image's bands share, or their folder's name if that is nothing."""
+    name, word = bare_name(path), _band_word(path)
+    if word:
+        name = name[: max(0, word.start() - 1)] + name[word.end() + (word.start() == 0) :]
+    return name or path.parent.name
+
+
+def band_groups(files: Iterable[Path]) -> list[tuple[Path, ...]]:
+    """The files whose names differ only in the band, together. Their headers decide later whether they belong so."""
+    groups: dict[object, list[Path]] = {}
+    for file in files:
+        folder = file.parent.parent if BAND_FOLDER.fullmatch(file.parent.name) else file.parent
+        shared = (folder, name_without_band(file), file.name[len(bare_name(file)) :])
+        groups.setdefault(shared if band_in_name(file) and not has_ending(file, PICTURES) else file, []).append(file)
+    return [tuple(group) for group in groups.values()]
