@@ -81,9 +81,10 @@ class FinderSizes:
     scenes: int  # simulated for training; for spectra, the mocks
     validation: int
     examples: int  # that the finder trains on
-    rival_examples: int  # that the paper's network then trains on, which takes it at least as long
+    rival_examples: int  # of the same kind that the paper's network then trains on
     ablation_examples: int  # with none, there are no ablations
     test: int = 0  # simulated objects; arcs are tested on the mock survey instead
+    refinement: int = 0  # examples of the arcs finder's second training
     adaptation: int = 0  # examples among which the real graded pictures are mixed
 
 
@@ -164,7 +165,7 @@ QUICK = Profile(
     finders={
         "quads": FinderSizes(1024, 512, 4096, 256, 0, 1024),
         "spectra": FinderSizes(1536, 512, 60_000, 256, 0, 512),
-        "arcs": FinderSizes(512, 256, 1024, 128, 0, adaptation=256),
+        "arcs": FinderSizes(512, 256, 1024, 128, 0, refinement=512, adaptation=256),
     },
     benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16),
 )
@@ -225,7 +226,7 @@ STANDARD = Profile(
     finders={
         "quads": FinderSizes(327_680, 6144, 1_400_000, 300_000, 40_000, 40_000),
         "spectra": FinderSizes(160_000, 24_000, 3_000_000, 28_000, 600_000, 6000),
-        "arcs": FinderSizes(163_840, 6144, 1_800_000, 365_000, 40_000, adaptation=24_000),
+        "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 40_000, refinement=520_000, adaptation=24_000),
     },
     benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400),
 )
@@ -286,7 +287,9 @@ PAPER = Profile(
     finders={
         "quads": FinderSizes(4_000_000, 20_000, 40_000_000, 10_000_000, 2_000_000, 500_000),
         "spectra": FinderSizes(1_000_000, 100_000, 20_000_000, 1_000_000, 10_000_000, 50_000),
-        "arcs": FinderSizes(2_000_000, 20_000, 40_000_000, 8_000_000, 2_000_000, adaptation=24_000),
+        "arcs": FinderSizes(
+            2_000_000, 20_000, 40_000_000, 8_000_000, 2_000_000, refinement=10_000_000, adaptation=24_000
+        ),
     },
     benchmarks=STANDARD.benchmarks,
 )

@@ -96,7 +96,7 @@ def show_ranking(kind, ranked, truth):
         for name, ranks in shown.items()
     }
     title = f"{len(truth)} objects, {truth['is_lens'].sum()} of them lenses, ranked by the {kind} finder"
-    return gallery(rows, title, captions=captions, survey=SURVEYS[kind], stretch=60 if kind == "arcs" else None)
+    return gallery(rows, title, captions=captions, survey=SURVEYS[kind], stretch=35 if kind == "arcs" else None)
 
 
 run.figure(show_ranking("quads", ranked, truth), "quads", "simulated")

@@ -175,7 +175,7 @@ def without_redshifts(spectra):
 
 
 def without_ivar(spectra):
-    (meta := spectra.meta.copy())["noise"] = "estimated"
+    (meta := spectra.meta.copy())["noise"] = np.full(len(spectra), "estimated")
     ivar = [estimate_ivar(flux, weight > 0) for flux, weight in zip(spectra.flux, spectra.ivar, strict=True)]
     return Spectra(spectra.flux, np.array(ivar, np.float32), meta)
 

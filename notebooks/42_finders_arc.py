@@ -79,27 +79,35 @@ run.figure(
 # %% [markdown]
 # ## Training
 #
-# A screen and a judge train as in notebook 40. A short last stretch mixes in the Space Warps pictures, and simulated
-# flat-topped discs, which until then are its commonest mistake among the real galaxies that it may train on. The output
-# is then shifted so that 3% of the validation set's negatives, which are far harder than a survey's, reach 0.5.
+# A screen and a judge train as in notebook 40. At that point their mistakes among the real galaxies that they may train
+# on are smooth, compact ones. So a second training has only lenses whose arcs stand out as a feature of their own, and
+# adds flat-topped discs to the negatives. A short last stretch mixes in the Space Warps pictures. The output is then
+# shifted so that 3% of the validation set's negatives, which are far harder than a survey's, reach 0.5.
 #
 # The rivals are M15 fine-tuned as in notebook 32, and M15 trained on from its pre-training with the finder's examples.
+# That M15 has less time than the finder, so a *short* finder, which has far less time than M15, is compared too.
 
 # %%
 stamps = read_stamps()
-trained = models.trained()
+trained = models.refined()
 final = trained if stamps is None else models.adapted(stamps)
 finders = with_shipped(models.finder(final), ship)
 kids = KidsSurvey.open(run.profile.arcs, seed)
 transformers = ArcModels(kids, run.profile.arcs, seed)
 further = cached_folder(rival, transformers.folder("M15"), models.sets, sizes.rival_examples, seed)
+ablations = models.ablations()
+short = {"short finder": [ablations["everything"]]} if ablations else {}
 effort = [
     (
         name,
         f"{sum(load_history(folder)['examples'][-1] for folder in folders):,}",
         f"{processor_seconds(*folders) / 60:.1f}",
     )
-    for name, folders in (("finder", {trained, final}), ("M15, same examples", {further}))
+    for name, folders in (
+        *short.items(),
+        ("finder", {models.trained(), trained, final}),
+        ("M15, same examples", {further}),
+    )
 ]
 table = pd.DataFrame(effort, columns=["model", "examples", "processor minutes"])
 run.table(table, "arcs-effort", "Training on the finder's examples", *training_data)
@@ -122,7 +130,7 @@ scores = {
     name: np.concatenate(
         [cutout_scores(finder, batch, KIDS.pixel_scale)[:, 0] for batch in finder_tests.tile_cutouts(tiles)]
     )
-    for name, finder in finders.items()
+    for name, finder in (finders | {name: models.finder(folders[0]) for name, folders in short.items()}).items()
 }
 run.figure(
     roc_figure(is_lens, scores | rivals, f"{len(objects):,} objects of the mock survey"), "arcs-roc", "simulated"
@@ -152,7 +160,7 @@ run.table(
 # As in notebook 40, on the validation scenes under all conditions and under KiDS's alone.
 
 # %%
-variants = {f"short: {name}": (models.finder(folder), (0, 1)) for name, folder in models.ablations().items()}
+variants = {f"short: {name}": (models.finder(folder), (0, 1)) for name, folder in ablations.items()}
 steps = {"screen alone": (1, 1), "judge in one orientation": (0, 1)}
 variants |= {f"full: {name}": (models.finder(final), gates) for name, gates in steps.items()}
 rows = []

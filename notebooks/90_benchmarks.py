@@ -70,7 +70,8 @@ def time_search(kind):
     paper = predict_rate(papers_network(kind, sizes.baseline_width), sizes.baseline_objects, sizes.repeats)
     for each in (one, many):
         shutil.rmtree(each)
-    rates = {"Python": python, "command": sizes.objects / (whole - np.median(start_up)).clip(0.01)}
+    spare = whole - np.median(start_up)  # in a small run this is lost in the start-up's scatter
+    rates = {"Python": python, "command": sizes.objects / np.where(spare > 0.1, spare, np.nan)}
     row = {"search": kind, "paper's network, /s": spread(paper, ",.0f")}
     for name, rate in rates.items():
         row |= {f"{name}, /s": spread(rate, ",.0f"), f"{name}, gain": f"{np.median(rate) / np.median(paper):.1f}×"}

@@ -136,9 +136,10 @@ def test_files_named_like_bands_of_different_objects_stay_apart(tmp_path):
     write_image(tmp_path / "in/lens_i.fits", PLANES[5, 2], FILTER="r")
     write_image(tmp_path / "in/far_g.fits", PLANES[0, 1], ra=10)
     write_image(tmp_path / "in/far_r.fits", PLANES[5, 2], ra=11)
+    write_image(tmp_path / "in/sigma250.fits", PLANES[5, 2], FILTER="r")  # and this is no map of errors
     scores = by_id(search(tmp_path / "in"))
     assert (
-        set(scores) == {"lens_g", "lens_i", "far_g", "far_r"}
+        set(scores) == {"lens_g", "lens_i", "far_g", "far_r", "sigma250"}
         and scores["lens_i"] == scores["far_r"] != scores["lens_g"]
     )
 
@@ -284,11 +285,11 @@ def test_the_report_shows_north_up_and_keeps_names_as_text(tmp_path, layout, rng
         assert (np.array(WCS(fits.getheader(file), naxis=2).all_pix2world(x, y, 0)) > (150, 2)).all()
     search(file, report=tmp_path / "r.html", pixel_scale=0.2)
     page = (tmp_path / "r.html").read_text()
-    stamp = np.asarray(Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', page)[1]))))[:, :189].sum(
+    stamp = np.asarray(Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', page)[1]))))[:, :63].sum(
         axis=-1
     )
     row, column = np.unravel_index(stamp.argmax(), stamp.shape)
-    assert row < 60 and column < 45 and "<b>x" not in page and "&lt;b&gt;x&amp;" in page
+    assert row < 20 and column < 15 and "<b>x" not in page and "&lt;b&gt;x&amp;" in page
     assert ("legacysurvey.org/viewer?ra=150.000000&amp;dec=2.000000" in page) == (layout != "png")
     with pytest.raises(LenslibError, match="not a report"):
         search(file, report=shutil.copy(file, tmp_path / "mine.html"))

@@ -1,5 +1,6 @@
 """Finding a search's input files, and which of them are bands of one image."""
 
+import bisect
 import glob
 import re
 from collections.abc import Iterable, Sequence
@@ -50,6 +51,18 @@ def find_inputs(patterns: Iterable[str | Path], endings: Sequence[str]) -> list[
         for file in sorted(files):
             found.setdefault(file.resolve(), file.absolute())
     return sorted(found.values())
+
+
+def image_companions(files: Sequence[Path]) -> set[Path]:
+    """The weights, masks and PSFs: files so named, after a beginning that they share with an image."""
+    words = {file: COMPANION.search(bare_name(file)) for file in files}
+    images = [*sorted(file.name for file, word in words.items() if not word), ""]
+    beginnings = {file: file.name[: word.start()].rstrip("_-. ") for file, word in words.items() if word}
+    return {
+        file
+        for file, start in beginnings.items()
+        if start and images[bisect.bisect_left(images, start, hi=len(images) - 1)].startswith(start)
+    }
 
 
 def _band_word(path: Path) -> re.Match | None:

@@ -1,39 +1,19 @@
-"""A last, short training of the arcs finder, on real graded pictures and on the kind of its real mistakes."""
+"""A last, short training of the arcs finder, with real graded pictures among its simulated examples."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-import keras
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from lenslib.cache import cached_folder
 from lenslib.containers import Cutouts
 from lenslib.finders.views import Grid, Seen, features, on_grid, standardise, turned_planes
-from lenslib.models.training import Batch, load_model
-from lenslib.pipeline.finder_examples import STORED_UNIT, Examples
-from lenslib.pipeline.finder_training import Course, both_networks, follow
+from lenslib.models.training import Batch
+from lenslib.pipeline.finder_refinement import Refinement
+from lenslib.pipeline.finder_training import Course
 
 RATE = 6e-4
-REAL_LENSES, REAL_OTHERS, DISCS = 9, 19, 18  # in each batch
+REAL_LENSES, REAL_OTHERS = 10, 22  # in each batch
 PICTURE_SCALE = 0.2  # arcsec a pixel
-
-
-class Discs(Examples):
-    """Scenes of which none is a lens."""
-
-    def _visible(self, rows: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rows
-
-
-def _draw_discs(folder: Path, count: int, seed: int) -> None:
-    from lenslib.simulate.arc_scenes import flat_topped_scenes  # lenstronomy is slow to start
-
-    blocks = [flat_topped_scenes(64, np.random.default_rng([seed, 44, start])) for start in range(0, count, 64)]
-    np.save(
-        folder / "light.npy", np.moveaxis(np.concatenate(blocks) / STORED_UNIT, -1, 1).astype(np.float16, order="C")
-    )
-    np.save(folder / "kinds.npy", np.full(64 * len(blocks), "flat-topped disc"))
 
 
 def folds(stamps: Cutouts, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -62,34 +42,16 @@ def _varied(pictures: np.ndarray, grid: Grid, rng: np.random.Generator) -> Seen:
 
 
 def adapted(
-    folder: Path,
-    start: Path,
-    sets: tuple[Examples, Examples],
-    pictures: np.ndarray,
-    is_lens: np.ndarray,
-    count: int,
-    seed: int,
+    folder: Path, start: Path, refinement: Refinement, pictures: np.ndarray, is_lens: np.ndarray, count: int, seed: int
 ) -> None:
     """A stage: `start` on `count` more examples. No real picture decides when to stop."""
-    (examples, validation), course = sets, Course(count, seed, rate=RATE)
-    hard, simulated = np.load(start / "hard.npy"), course.batch_size - REAL_LENSES - REAL_OTHERS - DISCS
-    discs = Discs(examples.kind, cached_folder(_draw_discs, count // 6, seed), [])
 
-    def batches(_: int, rng: np.random.Generator) -> Iterator[Batch]:
-        for _ in range(course.steps):
-            seen, labels = examples.observe(examples.draw_rows(simulated, rng, hard), rng)
-            rows = np.r_[
-                rng.choice(np.flatnonzero(is_lens), REAL_LENSES), rng.choice(np.flatnonzero(~is_lens), REAL_OTHERS)
-            ]
-            inputs = np.concatenate(
-                [
-                    features(seen),
-                    features(_varied(pictures[rows], examples.grid, rng)),
-                    features(discs.observe(rng.choice(discs.others, DISCS), rng)[0]),
-                ]
-            )
-            yield inputs, both_networks(np.r_[labels, is_lens[rows, None], np.zeros((DISCS, 1), np.float32)])
+    def draw(size: int, rng: np.random.Generator) -> Batch:
+        rows = np.r_[
+            rng.choice(np.flatnonzero(is_lens), REAL_LENSES), rng.choice(np.flatnonzero(~is_lens), REAL_OTHERS)
+        ]
+        inputs, labels = refinement.draw(size - len(rows), rng)
+        real = features(_varied(pictures[rows], refinement.old.grid, rng))
+        return np.concatenate([inputs, real]), np.r_[labels, is_lens[rows, None]]
 
-    seen, labels = validation.observe(np.arange(min(512, count // 8)), np.random.default_rng(1))
-    loss = keras.losses.BinaryCrossentropy(from_logits=True)
-    follow(folder, lambda: load_model(start), batches, (features(seen), both_networks(labels)), course, loss)
+    refinement.train(folder, start, draw, Course(count, seed, rate=RATE))

@@ -21,6 +21,7 @@ from lenslib.models.finders import export, image_networks
 from lenslib.models.training import load_model, predict
 from lenslib.pipeline.finder_adaptation import adapted
 from lenslib.pipeline.finder_examples import Examples
+from lenslib.pipeline.finder_refinement import Refinement, refined
 from lenslib.pipeline.finder_training import Course, image_finder
 from lenslib.pipeline.line_training import WideSurvey, line_finder, load_proposals, timed, write_proposals
 from lenslib.pipeline.two_phase import Split
@@ -92,10 +93,18 @@ class ImageFinders:
     def trained(self) -> Path:
         return cached_folder(image_finder, self.sets, Course(self.sizes.examples, self.seed))
 
+    @functools.cached_property
+    def _refinement(self) -> Refinement:
+        return Refinement.open(self.sets[0], self.trained(), self.sizes.refinement // 8, self.seed)
+
+    def refined(self) -> Path:
+        """The arcs finder after its second training."""
+        return cached_folder(refined, self._refinement, self.sizes.refinement, self.seed)
+
     def adapted(self, stamps: Cutouts) -> Path:
-        """Trained further with these colour pictures, which have `is_lens`."""
+        """That one trained further with these colour pictures, which have `is_lens`."""
         graded = stamps.images, np.asarray(stamps.meta["is_lens"])
-        return cached_folder(adapted, self.trained(), self.sets, *graded, self.sizes.adaptation, self.seed)
+        return cached_folder(adapted, self.refined(), self._refinement, *graded, self.sizes.adaptation, self.seed)
 
     def ablations(self) -> dict[str, Path]:
         """Short trainings, each without one ingredient of the first."""

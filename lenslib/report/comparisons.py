@@ -18,7 +18,7 @@ DRAWS = 200
 
 
 def counted(flagged: np.ndarray) -> str:
-    return f"{np.sum(flagged):,} of {len(flagged):,}: {metrics.fraction(flagged):.1%}"
+    return f"{np.sum(flagged):,} of {len(flagged):,}" + (f": {metrics.fraction(flagged):.1%}" if len(flagged) else "")
 
 
 def ranking_table(labels: np.ndarray, scores: Mapping[str, np.ndarray], rival: str) -> pd.DataFrame:
@@ -73,5 +73,5 @@ def seen_pictures(seen: Seen, grid: Grid) -> np.ndarray:
         np.where(present, seen.planes, mean)[:, [grid.bands.index(band) for band in grid.picture_bands]], 1, -1
     )
     return np.array(
-        [colour_pictures(image, "irg", 4 * np.sqrt(max(10, image.max())), (1, 1.2, 1.5), 4) for image in images]
+        [colour_pictures(image, "irg", 4 * np.sqrt(max(10, image.max())), (1, 1, 1), 4) for image in images]
     )

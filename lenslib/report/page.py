@@ -81,7 +81,7 @@ def _stamp(seen: Seen, to_sky: np.ndarray) -> Image.Image:
         np.uint8
     )
     pair = np.concatenate([colour, grey[..., None].repeat(3, axis=-1)], axis=1)[::-1]
-    return Image.fromarray(pair).resize((378, 189), Image.Resampling.BICUBIC)
+    return Image.fromarray(pair)
 
 
 def _stamps(piece: Piece, rows: pd.DataFrame, options: Options) -> Iterator[Image.Image]:

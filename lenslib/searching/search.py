@@ -16,7 +16,7 @@ from lenslib.errors import LenslibError
 from lenslib.finders.stored import load_finder
 from lenslib.io.candidates import as_table, check_output, write_frame
 from lenslib.io.catalogs import read_objects, read_redshift_catalog
-from lenslib.io.discovery import ARRAYS, BANDS, COMPANION, FITS, PICTURES, TEXT_TABLES, bare_name, find_inputs
+from lenslib.io.discovery import ARRAYS, BANDS, FITS, PICTURES, TEXT_TABLES, find_inputs, image_companions
 from lenslib.io.stacks import SCALES
 from lenslib.searching.downloads import downloaded_pieces, is_listing
 from lenslib.searching.image_plans import image_pieces
@@ -73,7 +73,7 @@ class Request:
             companions = {file for file in found if is_companion(file, named=file in self.inputs)}
         else:
             found, what = find_inputs(self.inputs, FITS + PICTURES + ARRAYS), "weights, masks or PSFs"
-            companions = {file for file in found if COMPANION.search(bare_name(file))} if len(found) > 1 else set()
+            companions = image_companions(found)
         ours = {path.resolve() for path in (self.output, self.catalog) if path}
         files = [file for file in found if file not in companions and file.resolve() not in ours]
         if not files:

@@ -34,6 +34,7 @@ SHARES = {
     **{"group": 0.02, "star": 0.01},
 }
 GROUP_SHARE = 0.27
+CORE_RADIUS = 1.2  # arcsec
 GLARE = 0.04  # the share of a galaxy's light that hides arcs as noise does
 CONTRAST = (0.2, 1.0)  # the least light of the arcs, over the deflector's in a ring one arcsec wide
 
@@ -91,6 +92,17 @@ def discernible(light: np.ndarray, arcs: np.ndarray) -> np.ndarray:
     """The arcs' part that an eye could pick out: sharper than a galaxy's own profile, and not lost in its glare."""
     sharp = arcs - ndimage.gaussian_filter(arcs, (0, 3, 3, 0), truncate=2.5)
     return sharp / np.hypot(1, GLARE * (light - arcs) / np.array(SURVEY.pixel_noise, np.float32))
+
+
+def relief(light: np.ndarray, arcs: np.ndarray) -> np.ndarray:
+    """How far arcs rise as a ridge of their own away from their galaxy's core, (n, bands), in a logarithmic stretch."""
+    host, middle = light - arcs, SURVEY.size // 2
+    near = host[:, middle - 6 : middle + 7, middle - 6 : middle + 7, -1].reshape(len(host), 169)
+    peaks = np.array(np.divmod(near.argmax(axis=1), 13))[..., None, None] + middle - 6
+    outside = np.hypot(*(np.indices(host.shape[1:3])[:, None] - peaks)) * SURVEY.pixel_scale > CORE_RADIUS
+    stretched = np.arcsinh(np.array([light, host]) / (2 * np.array(SURVEY.pixel_noise, np.float32)))
+    ridges = (stretched - ndimage.gaussian_filter(stretched, (0, 0, 1.5, 1.5, 0), truncate=2.5)).clip(0)
+    return np.sqrt((((ridges[0] - ridges[1]).clip(0) * outside[..., None]) ** 2).sum(axis=(1, 2)))
 
 
 def arc_scenes(count: int, rng: np.random.Generator) -> Scenes:
