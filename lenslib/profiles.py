@@ -226,7 +226,7 @@ STANDARD = Profile(
     finders={
         "quads": FinderSizes(327_680, 6144, 1_400_000, 300_000, 40_000, 40_000),
         "spectra": FinderSizes(160_000, 24_000, 3_000_000, 28_000, 600_000, 6000),
-        "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 40_000, refinement=520_000, adaptation=24_000),
+        "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 30_000, refinement=520_000, adaptation=24_000),
     },
     benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400),
 )

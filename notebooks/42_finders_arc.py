@@ -40,7 +40,6 @@ from lenslib.models.training import load_history
 from lenslib.photometry import photometry
 from lenslib.pipeline import finder_tests
 from lenslib.pipeline.arc_models import ArcModels
-from lenslib.pipeline.augmentation import Recipe
 from lenslib.pipeline.finder_adaptation import PICTURE_SCALE, folds
 from lenslib.pipeline.finder_models import ImageFinders, scene_scores, with_shipped
 from lenslib.pipeline.finder_rivals import rival, rival_scores
@@ -84,8 +83,9 @@ run.figure(
 # adds flat-topped discs to the negatives. A short last stretch mixes in the Space Warps pictures. The output is then
 # shifted so that 3% of the validation set's negatives, which are far harder than a survey's, reach 0.5.
 #
-# The rivals are M15 fine-tuned as in notebook 32, and M15 trained on from its pre-training with the finder's examples.
-# That M15 has less time than the finder, so a *short* finder, which has far less time than M15, is compared too.
+# The rivals are M15 fine-tuned with the paper's best augmentation (RFT, notebook 32), and M15 trained on from its
+# pre-training with the finder's examples. That M15 has less time than the finder, so a *short* finder, which has far
+# less time than M15, is compared too.
 
 # %%
 stamps = read_stamps()
@@ -120,11 +120,9 @@ run.table(table, "arcs-effort", "Training on the finder's examples", *training_d
 
 # %%
 tiles = kids.tiles["search"]
-recipes = {"M15, RFT": transformers.best_recipe, "M15, no augmentation": Recipe("none", seed)}
-scored = {name: transformers.scored("search", "M15", recipe) for name, recipe in recipes.items()}
-objects = scored["M15, RFT"]
+objects = transformers.scored("search", "M15", transformers.best_recipe)
 is_lens = np.asarray(objects["is_lens"])
-rivals = {name: np.asarray(rows["score"]) for name, rows in scored.items()}
+rivals = {"M15, RFT": np.asarray(objects["score"])}
 rivals["M15, same examples"] = np.asarray(cached_table(finder_tests.rival_on_tiles, further, tiles)["score"])
 scores = {
     name: np.concatenate(
