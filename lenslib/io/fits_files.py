@@ -1,5 +1,6 @@
 """Opening FITS files so that every fault becomes an error that names the file."""
 
+import errno
 import glob
 import warnings
 from collections.abc import Iterator
@@ -42,6 +43,8 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
     except (AstropyWarning, EOFError) as error:
         raise BadFile(path, "the file is truncated; download it again") from error
     except Exception as error:  # astropy reports damage with many types
+        if getattr(error, "errno", None) == errno.EINVAL:  # a seek beyond any file's size
+            raise BadFile(path, "its header claims an absurd size") from error
         text = str(error)
         cause = (
             "not a FITS file" if "No SIMPLE card" in text else getattr(error, "strerror", None) or text.strip("'\" \n")
