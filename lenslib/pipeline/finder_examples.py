@@ -52,7 +52,7 @@ def _draw_scenes(folder: Path, kind: str, role: str, count: int, seed: int) -> N
         visible = discernible(scenes.light[is_lens], signal) if kind == "arcs" else signal
         strength[is_lens] = np.sqrt(np.einsum("nyxb,nyxb->nb", visible, visible))
         strengths.append(strength)
-        if sum(map(len, signals)) < SIGNALS_KEPT:
+        if sum(map(len, signals)) < SIGNALS_KEPT:  # type: ignore[arg-type]
             signals.append(np.moveaxis(signal, -1, 1))
     for name, parts in (("kinds", kinds), ("strengths", strengths), ("signals", signals)):
         np.save(folder / f"{name}.npy", np.concatenate(parts))

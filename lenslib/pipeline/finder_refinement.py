@@ -30,7 +30,7 @@ def _draw_clear_scenes(folder: Path, count: int, seed: int) -> None:
     blocks, r = -(-count // (SCENES + DISCS)), SURVEY.bands.index("r")
     shape = (blocks * (SCENES + DISCS), len(SURVEY.bands), SURVEY.size, SURVEY.size)
     store = np.lib.format.open_memmap(folder / "light.npy", "w+", np.float16, shape).reshape(blocks, -1, *shape[1:])
-    strengths, kinds, signals = np.zeros((blocks, SCENES + DISCS, shape[1]), np.float32), [], []
+    strengths, kinds, signals = np.zeros((blocks, SCENES + DISCS, shape[1]), np.float32), [], []  # type: ignore[var-annotated]
     for block in range(blocks):
         rng = np.random.default_rng([seed, 44, block])
         scenes, discs = arc_scenes(SCENES, rng), flat_topped_scenes(DISCS, rng)

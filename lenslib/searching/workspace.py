@@ -72,7 +72,9 @@ class Workspace:
     def keep(self, file: Path, rows: Rows) -> None:
         if self.resumable:
             with atomic(file) as scratch:
-                np.save(scratch, np.rec.fromarrays(list(rows.values()), names=list(rows)))
+                np.save(
+                    scratch, np.rec.fromarrays(list(rows.values()), [(name, each.dtype) for name, each in rows.items()])
+                )
 
     def unpacked(self, file: Path) -> Path:
         """A plain copy of a large compressed file."""
