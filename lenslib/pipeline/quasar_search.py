@@ -37,7 +37,7 @@ def _spread(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def search_spectra(
     spectra: Spectra, networks: Networks, *, fit_above: float = 1, ignore: np.ndarray | None = None
 ) -> Table:
-    """One row per spectrum, in their order; docs/searching.md lists the columns.
+    """One row per spectrum, in their order; docs/paper-search.md lists the columns.
 
     Scores above the threshold or `fit_above` get a redshift and a fit, which skips the pixels in `ignore` (7781,).
     """
