@@ -64,7 +64,7 @@ def assert_same(output, table):
 def scored(monkeypatch):
     """The tasks that this process computes."""
     computed, score_task = [], tasks.score_task
-    monkeypatch.setattr(tasks, "score_task", lambda task, *rest: computed.append(task) or score_task(task, *rest))
+    monkeypatch.setattr(tasks, "score_task", lambda task, **rest: computed.append(task) or score_task(task, **rest))
     return computed
 
 

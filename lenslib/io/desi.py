@@ -11,6 +11,7 @@ from astropy.table import Table
 
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile
+from lenslib.io.discovery import redshift_files
 from lenslib.io.fits_files import column, open_fits, sliceable, stem, target_ids
 from lenslib.surveys import DESI_ARMS, DESI_LINE_SPREAD, DESI_PIXEL, DESI_WAVE
 
@@ -118,9 +119,7 @@ def join_redshifts(meta: Table, redshifts: Table) -> None:
 
 def join_sibling_redshifts(meta: Table, path: Path) -> None:
     """Join the redrock-NAME or zbest-NAME file that lies beside coadd-NAME, if there is one."""
-    name = path.name.partition("-")[2].removesuffix(".gz")
-    siblings = [path.with_name(f"{kind}-{name}{ending}") for kind in ("redrock", "zbest") for ending in ("", ".gz")]
-    for sibling in [sibling for sibling in siblings if sibling.is_file()][:1]:
+    for sibling in [sibling for sibling in redshift_files(path) if sibling.is_file()][:1]:
         try:
             join_redshifts(meta, read_redshifts(sibling))
         except BadFile as error:

@@ -13,6 +13,7 @@ PICTURES = (".png", ".jpg", ".jpeg")
 ARRAYS = (".npy", ".npz", ".h5", ".hdf5")
 TEXT_TABLES = (".csv", ".tsv", ".txt", ".dat", ".ecsv", ".vot", ".xml")
 BANDS = "ugrizy"
+REDSHIFT_PREFIXES = ("redrock-", "zbest-")
 
 BAND_WORD = re.compile(rf"(?<![a-z0-9])[{BANDS}](?![a-z0-9])", re.I)
 BAND_FOLDER = re.compile(rf"band[-_ ]?(\d|[{BANDS}])|[{BANDS}]([-_ ]?band)?", re.I)
@@ -31,6 +32,17 @@ def bare_name(path: Path) -> str:
     """A file's name without its format's ending."""
     ending = next((each for each in (*FITS, *PICTURES, *ARRAYS, *TEXT_TABLES) if has_ending(path, [each])), "")
     return path.name[: len(path.name) - len(ending)]
+
+
+def is_redshift_file(path: Path) -> bool:
+    """Whether DESI's naming marks this as a coadd's companion, which holds no spectra."""
+    return path.name.startswith(REDSHIFT_PREFIXES)
+
+
+def redshift_files(coadd: Path) -> list[Path]:
+    """Where the redshifts of coadd-NAME may lie, in order of preference."""
+    name = coadd.name.partition("-")[2].removesuffix(".gz")
+    return [coadd.with_name(f"{prefix}{name}{ending}") for prefix in REDSHIFT_PREFIXES for ending in ("", ".gz")]
 
 
 def find_inputs(patterns: Iterable[str | Path], endings: Sequence[str]) -> list[Path]:

@@ -14,7 +14,7 @@ from lenslib.containers import Spectra
 from lenslib.errors import BadFile
 from lenslib.io.catalogs import WAVELENGTHS, named
 from lenslib.io.desi import CHUNK_ROWS, blank_meta, coadd_meta, is_coadd, join_sibling_redshifts, merge_arms, read_arms
-from lenslib.io.discovery import TEXT_TABLES, bare_name, has_ending
+from lenslib.io.discovery import TEXT_TABLES, bare_name, has_ending, is_redshift_file
 from lenslib.io.fits_files import has_columns, open_fits
 from lenslib.io.grid import resample
 from lenslib.io.sdss import is_spec_file, spec_file
@@ -32,11 +32,6 @@ class SpectraFile(NamedTuple):
     whole: Table  # the metadata of every row
     meta: Table
     read: Callable[[slice], tuple[np.ndarray, np.ndarray]]
-
-
-def is_redshift_file(path: Path) -> bool:
-    """Whether DESI's naming marks this as a coadd's companion, which holds no spectra."""
-    return path.name.startswith(("redrock-", "zbest-"))
 
 
 def is_companion(path: Path, named: bool) -> bool:

@@ -11,8 +11,9 @@ from lenslib.analysis.oii import DoubletFit, fit_doublets
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io.desi import CHUNK_ROWS, blank_meta, join_redshifts, read_redshifts
+from lenslib.io.discovery import is_redshift_file
 from lenslib.io.fits_files import stem
-from lenslib.io.spectra import is_redshift_file, spectra_chunks
+from lenslib.io.spectra import spectra_chunks
 from lenslib.lines import MIN_REDSHIFT_GAP
 from lenslib.pipeline.quasar_networks import Networks
 from lenslib.pipeline.two_phase import PHASES

@@ -12,7 +12,7 @@ from lenslib.errors import BadFile, LenslibError
 from lenslib.finders.views import GRIDS
 from lenslib.io.catalogs import WAVELENGTHS, identifiers, named, read_objects
 from lenslib.io.cutout_service import SERVICE, cutout_file, fetch_cutout, polite_session
-from lenslib.io.discovery import FITS, TEXT_TABLES, has_ending
+from lenslib.io.discovery import FITS, REDSHIFT_PREFIXES, TEXT_TABLES, has_ending
 from lenslib.io.fits_files import open_fits
 from lenslib.io.tables import read_table
 from lenslib.searching.pieces import Options, Piece, spans
@@ -25,7 +25,7 @@ GIVE_UP_AFTER = 5  # failures in a row
 def is_listing(path: Path, kind: str) -> bool:
     """Whether a file is a table that lists objects, and holds no pixels."""
     try:
-        if has_ending(path, FITS) and path.is_file() and not path.name.startswith(("coadd-", "redrock-", "zbest-")):
+        if has_ending(path, FITS) and path.is_file() and not path.name.startswith(("coadd-", *REDSHIFT_PREFIXES)):
             with open_fits(path) as hdus:
                 if len(hdus) != 2 or any(hdu.is_image and hdu.size for hdu in hdus):
                     return False

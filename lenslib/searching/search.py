@@ -16,7 +16,16 @@ from lenslib.errors import LenslibError
 from lenslib.finders.stored import load_finder
 from lenslib.io.candidates import as_table, check_output, write_frame
 from lenslib.io.catalogs import read_objects, read_redshift_catalog
-from lenslib.io.discovery import ARRAYS, BANDS, FITS, PICTURES, TEXT_TABLES, find_inputs, image_companions
+from lenslib.io.discovery import (
+    ARRAYS,
+    BANDS,
+    FITS,
+    PICTURES,
+    TEXT_TABLES,
+    find_inputs,
+    image_companions,
+    is_redshift_file,
+)
 from lenslib.io.stacks import SCALES
 from lenslib.searching.downloads import downloaded_pieces, is_listing
 from lenslib.searching.image_plans import image_pieces
@@ -70,7 +79,8 @@ class Request:
                 find_inputs(self.inputs, FITS + TEXT_TABLES),
                 "tables of redshifts or other files without spectra",
             )
-            companions = {file for file in found if is_companion(file, named=file in self.inputs)}
+            named = set(self.inputs)
+            companions = {file for file in found if is_companion(file, named=file in named)}
         else:
             found, what = find_inputs(self.inputs, FITS + PICTURES + ARRAYS), "weights, masks or PSFs"
             companions = image_companions(found)
@@ -78,7 +88,7 @@ class Request:
         files = [file for file in found if file not in companions and file.resolve() not in ours]
         if not files:
             raise LenslibError(f"{found[0]}: the inputs hold only {what}")
-        if passed_over := sorted(file for file in companions if not file.name.startswith(("redrock-", "zbest-"))):
+        if passed_over := sorted(file for file in companions if not is_redshift_file(file)):
             self.say(f"passed over as {what}: {len(passed_over):,} files, such as {passed_over[0]}")
         return files
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,10 @@ def run_tasks(
     progress: bool,
 ) -> Iterator[Rows]:
     """Each task's rows, in order. Those that an earlier run finished are not computed again."""
+    if scheduler:
+        score = partial(_score_on_worker, model=model, digests=(finder.digest, code_digest()), options=options)
+    else:
+        score = partial(score_task, finder=finder, options=options)
     total = sum(len(piece) for task in tasks for piece in task)
     with (
         _executor(scheduler) as (executor, ahead),
@@ -99,18 +104,8 @@ def run_tasks(
 
         for task in tasks:
             file = workspace.chunk_file(task)
-            if (rows := workspace.recall(file)) is not None:
-                waiting.append((task, file, rows))
-            elif scheduler:
-                waiting.append(
-                    (
-                        task,
-                        file,
-                        executor.submit(_score_on_worker, task, model, (finder.digest, code_digest()), options),
-                    )
-                )
-            else:
-                waiting.append((task, file, executor.submit(score_task, task, finder, options)))
+            rows = workspace.recall(file)
+            waiting.append((task, file, executor.submit(score, task) if rows is None else rows))
             while len(waiting) > ahead:
                 yield finish()
         while waiting:

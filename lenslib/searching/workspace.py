@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from lenslib import paths
 from lenslib.cache import atomic
 from lenslib.errors import BadFile, LenslibError
+from lenslib.io.discovery import redshift_files
 from lenslib.io.image_files import unpack
 from lenslib.searching.pieces import Piece, Rows
 
@@ -40,11 +41,6 @@ def _identity(file: Path) -> str:
     return f"{file} {status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)}"
 
 
-def _beside(file: Path) -> list[Path]:
-    name = file.name.partition("-")[2].removesuffix(".gz")
-    return [file.with_name(f"{kind}-{name}{ending}") for kind in ("redrock", "zbest") for ending in ("", ".gz") if name]
-
-
 @dataclass(frozen=True)
 class Workspace:
     """`settings` describes all but the inputs that a result depends on. Unless `resumable`, no chunk is kept."""
@@ -56,7 +52,7 @@ class Workspace:
     def chunk_file(self, task: Sequence[Piece]) -> Path:
         hasher = hashlib.sha256(f"{self.settings} {code_digest()}".encode())
         for piece in task:
-            files = [each for file in piece.files for each in (file, *_beside(file))]
+            files = [each for file in piece.files for each in (file, *redshift_files(file))]
             hasher.update(os.fsencode(repr((*map(_identity, files), piece.rows, piece.on_tile, piece.status))))
             for name, values in piece.listed.items():
                 hasher.update(f"{name} {values.dtype}".encode() + values.tobytes())
