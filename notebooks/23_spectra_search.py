@@ -46,7 +46,7 @@ from lenslib.cache import cached_table
 from lenslib.containers import Spectra
 from lenslib.io.candidates import check_output, write_candidates
 from lenslib.io.desi import write_coadd
-from lenslib.io.fits_files import find_files
+from lenslib.io.discovery import find_files
 from lenslib.io.samples import sample_files
 from lenslib.pipeline import quasar_search
 from lenslib.pipeline.quasar_networks import Networks

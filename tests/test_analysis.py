@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from lenslib import paths
 from lenslib.analysis import metrics, redrock, vetting
 from lenslib.analysis.oii import DoubletFit, fit_as_authors, fit_doublet
-from lenslib.io.fits_files import find_files
+from lenslib.io.discovery import find_files
 from lenslib.io.spectra import read_spectra
 from lenslib.simulate.mock_lenses import inject_lines
 from lenslib.surveys import DESI_WAVE

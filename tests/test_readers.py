@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io.desi import read_targets
 from lenslib.io.desi_catalogs import read_catalog, read_fastspec, select
-from lenslib.io.fits_files import find_files
+from lenslib.io.discovery import find_files
 from lenslib.io.grid import estimate_ivar
 from lenslib.io.spectra import read_spectra
 from lenslib.simulate.sources import elg_models

@@ -5,7 +5,7 @@ from desi_files import FIRST_ID, write_coadd_and_redrock, write_sdss, write_tabl
 
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io.candidates import write_candidates
-from lenslib.io.fits_files import find_files
+from lenslib.io.discovery import find_files
 from lenslib.pipeline.quasar_search import search_files, search_spectra, spectra_of_rows
 from lenslib.simulate.mock_lenses import inject_lines
 from lenslib.simulate.sources import emission_lines

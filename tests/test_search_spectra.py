@@ -126,16 +126,14 @@ def test_real_folders_go_through_and_ordinary_elgs_do_not_top_the_ranking(sample
 )
 def test_catalogues_as_people_save_them(tmp_path, text):
     (tmp_path / "c.csv").write_text(text, encoding="utf-8")
-    assert read_objects(tmp_path / "c.csv").to_numpy().tolist() == [
-        ["39627969840291993", pytest.approx(150.125, abs=1e-9), -0.5]
-    ]
+    assert [values.item() for values in read_objects(tmp_path / "c.csv").values()] == [b"39627969840291993", pytest.approx(150.125, abs=1e-9), -0.5]
 
 
 @given(st.integers(-(2**63), 2**63 - 1), st.sampled_from(["c.fits", "c.ecsv", "c.vot", "c.csv"]))
 def test_identifiers_survive_digit_for_digit(tmp_path_factory, number, name):
     file = tmp_path_factory.mktemp("ids") / name
     Table({"ID": [number], "ra": [1.0], "dec": [2.0]}).write(file, format="votable" if name == "c.vot" else None)
-    assert read_objects(file)["id"].tolist() == [str(number)]
+    assert read_objects(file)["id"].tolist() == [b"%d" % number]
 
 
 @pytest.mark.parametrize("name", ["c.fits", "c.csv"])

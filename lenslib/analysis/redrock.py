@@ -42,7 +42,7 @@ def _fit(spectra: Spectra, templates: Path, work: Path) -> tuple[Table, np.ndarr
         rows = hdus["REDSHIFTS"].data["TARGETID"] - 1
         for arm in DESI_ARMS:
             model[rows, arm_pixels(hdus[f"{arm}_WAVELENGTH"].data)] = hdus[f"{arm}_MODEL"].data
-    solutions = read_redshifts(redshifts)
+    solutions = Table(read_redshifts(redshifts)._asdict())
     return solutions[np.argsort(solutions["id"].astype(int))], model
 
 

@@ -14,11 +14,12 @@ from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
 from lenslib.cache import atomic
+from lenslib.columns import taken, unpacked
 from lenslib.errors import BadFile
 
 ENDINGS = (".ecsv", ".fits", ".csv")
 LEADING_COLUMNS = ["id", "file", "score", "status"]
-BLOCK_ROWS = 50_000
+BLOCK_ROWS = 10_000
 
 
 def _columns_of(path: Path) -> list[str]:
@@ -43,25 +44,28 @@ def check_output(path: Path, columns: list[str] | None = None) -> None:
             raise BadFile(path, f"has columns that overwriting would lose ({', '.join(added)}); choose another name")
 
 
-def _is_text(column: pd.Series) -> bool:
-    return column.dtype.kind == "O"
+def _is_text(column: Any) -> bool:
+    return column.dtype.kind in "OSU"
 
 
-def as_table(frame: pd.DataFrame, meta: Mapping[str, Any]) -> Table:
+def as_frame(columns: Mapping[str, Any], rows: Any) -> pd.DataFrame:
+    """Some rows of arrays, `packed` text or categoricals."""
+    return pd.DataFrame(unpacked(taken(dict(columns), rows)))
+
+
+def as_table(columns: Mapping[str, Any], meta: Mapping[str, Any]) -> Table:
     """With unknown numbers masked."""
     table = Table(meta=dict(meta))
-    for name, column in frame.items():
-        values = np.array(column.tolist(), str) if _is_text(column) else column.to_numpy()
-        table.add_column(
-            MaskedColumn(values, mask=np.isnan(values), fill_value=np.nan) if values.dtype.kind == "f" else values,
-            name=name,
-            copy=False,
-        )
+    for name, column in unpacked(dict(columns)).items():
+        values = np.array(column.tolist(), str) if _is_text(column) else column
+        if values.dtype.kind == "f":
+            values = MaskedColumn(values, mask=np.isnan(values), fill_value=np.nan)
+        table.add_column(values, name=name, copy=False)
     return table
 
 
-def _blocks(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    return (frame.iloc[start : start + BLOCK_ROWS] for start in range(0, len(frame), BLOCK_ROWS))
+def _blocks(columns: Mapping[str, Any]) -> Iterator[pd.DataFrame]:
+    return (as_frame(columns, slice(start, start + BLOCK_ROWS)) for start in range(0, len(columns["id"]), BLOCK_ROWS))
 
 
 def _inert(text: str) -> str:
@@ -69,13 +73,13 @@ def _inert(text: str) -> str:
     return f"'{text}" if re.match(r"[=+@\t\r]|-(?!\d+$)", text) else text
 
 
-def _write_text(frame: pd.DataFrame, meta: Mapping[str, Any], stream: IO[bytes], is_ecsv: bool) -> None:
+def _write_text(columns: Mapping[str, Any], meta: Mapping[str, Any], stream: IO[bytes], is_ecsv: bool) -> None:
     header = io.StringIO()
-    as_table(frame[:0], meta if is_ecsv else {}).write(
+    as_table(taken(dict(columns), slice(0)), meta if is_ecsv else {}).write(
         header, format="ascii.ecsv" if is_ecsv else "ascii.csv", delimiter=","
     )
     stream.write(header.getvalue().encode())
-    for block in _blocks(frame):
+    for block in _blocks(columns):
         if not is_ecsv:
             block = block.apply(lambda column: column.astype(str).map(_inert) if _is_text(column) else column)
         stream.write(
@@ -89,20 +93,18 @@ def _ascii(text: str) -> bytes:
     return text.encode("ascii", "backslashreplace")
 
 
-def _write_fits(frame: pd.DataFrame, meta: Mapping[str, Any], stream: IO[bytes]) -> None:
-    widths = {
-        name: max((len(_ascii(text)) for text in column.unique()), default=1)
-        for name, column in frame.items()
-        if _is_text(column)
-    }
-    record = np.dtype(
-        [(name, f"S{widths[name] or 1}" if name in widths else column.dtype) for name, column in frame.items()]
-    )
+def _write_fits(columns: Mapping[str, Any], meta: Mapping[str, Any], stream: IO[bytes]) -> None:
+    widths = {name: 1 for name, column in columns.items() if _is_text(column)}
+    for block in _blocks(columns):
+        widths = {
+            name: max(most, *(len(_ascii(text)) for text in block[name].unique())) for name, most in widths.items()
+        }
+    record = np.dtype([(name, f"S{widths[name]}" if name in widths else each.dtype) for name, each in columns.items()])
     cards = {key: _ascii(value).decode() if isinstance(value, str) else value for key, value in meta.items()}
     header = fits.table_to_hdu(Table(np.zeros(0, record), meta=cards), character_as_bytes=True).header
-    header["NAXIS2"] = len(frame)
+    header["NAXIS2"] = len(columns["id"])
     stream.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
-    for block in _blocks(frame):
+    for block in _blocks(columns):
         rows = np.zeros(len(block), record.newbyteorder(">"))
         for name, column in block.items():
             if column.dtype == bool:
@@ -113,15 +115,15 @@ def _write_fits(frame: pd.DataFrame, meta: Mapping[str, Any], stream: IO[bytes])
     stream.write(bytes(-stream.tell() % 2880))
 
 
-def write_frame(frame: pd.DataFrame, meta: Mapping[str, Any], path: Path) -> None:
+def write_columns(columns: Mapping[str, Any], meta: Mapping[str, Any], path: Path) -> None:
     """Write as ECSV, FITS or CSV, whole or not at all. NaN is written as unknown. CSV has no place for `meta`."""
-    check_output(path, list(frame.columns))
+    check_output(path, list(columns))
     with atomic(path) as scratch, open(scratch, "wb") as stream:
         if path.suffix.lower() == ".fits":
-            _write_fits(frame, meta, stream)
+            _write_fits(columns, meta, stream)
         else:
-            _write_text(frame, meta, stream, path.suffix.lower() == ".ecsv")
+            _write_text(columns, meta, stream, path.suffix.lower() == ".ecsv")
 
 
 def write_candidates(table: Table, path: Path) -> None:
-    write_frame(pd.DataFrame({name: np.asarray(table[name]) for name in table.colnames}), table.meta, path)
+    write_columns({name: np.asarray(table[name]) for name in table.colnames}, table.meta, path)

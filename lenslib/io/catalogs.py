@@ -4,28 +4,23 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from astropy import units
 from astropy.table import Table
 
+from lenslib.columns import Columns, joined, packed
 from lenslib.errors import BadFile
-from lenslib.io.tables import numbers, read_table, texts
+from lenslib.io.redshifts import Redshifts, best_redshifts
+from lenslib.io.tables import numbers, read_table, table_blocks, texts
 
 IDS = ("targetid", "id", "objid", "object_id", "obj_id", "coadd_object_id", "ls_id", "source_id", "name", "specid")
 RA = (
-    "ra",
-    "raj2000",
-    "ra_j2000",
-    "ra_deg",
-    "radeg",
-    "ra_icrs",
-    "target_ra",
-    "alpha_j2000",
-    "alphawin_j2000",
-    "_raj2000",
+    *("ra", "raj2000", "ra_j2000", "ra_deg", "radeg", "ra_icrs", "target_ra", "alpha_j2000"),
+    *("alphawin_j2000", "_raj2000"),
 )
-DEC = ("dec", "decj2000", "dej2000", "dec_j2000", "dec_deg", "dedeg", "de_icrs", "target_dec", "delta_j2000")
-DEC += ("deltawin_j2000", "_dej2000", "de", "decl", "declination")  # type: ignore[assignment]
+DEC = (
+    *("dec", "decj2000", "dej2000", "dec_j2000", "dec_deg", "dedeg", "de_icrs", "target_dec", "delta_j2000"),
+    *("deltawin_j2000", "_dej2000", "de", "decl", "declination"),
+)
 WAVELENGTHS = ("wavelength", "wave", "lambda", "wl", "loglam")  # the mark of a table that is a spectrum
 REDSHIFT = ("z", "redshift", "z_lens", "zspec", "z_spec")
 SEXAGESIMAL = re.compile(r"([+-]?)(\d{1,3})[:hd° ] *(\d\d?)[:m'′ ] *(\d\d?(?:[.,]\d*)?)(?:s|\"|''|″|′′)?")
@@ -71,41 +66,37 @@ def _degrees(table: Table, name: str, per_unit: float) -> np.ndarray:
     return values
 
 
-def read_objects(path: Path) -> pd.DataFrame:
-    """`id`, and `ra` and `dec` in degrees, NaN where a row has no valid position. Without ids they are STEM:ROW."""
-    table = read_table(path, (), (RA, DEC))
-    ra_name, dec_name = named(table, RA), named(table, DEC)
-    while len(table) and ra_name and (unit := UNITS_ROW.fullmatch(texts(table[:1], ra_name)[0])):
-        table = table[1:]
-        table[ra_name].unit = "hourangle" if unit["hours"] else table[ra_name].unit
-    ids = identifiers(table, path)
-    if not len(table):
-        raise BadFile(path, "it lists no objects")
-    if not (ra_name and dec_name):
-        raise BadFile(path, f"no columns of positions, such as ra and dec, among {', '.join(table.colnames[:12])}")
-    ra, dec = _degrees(table, ra_name, 15), _degrees(table, dec_name, 1)
-    valid = (ra >= -180) & (ra <= 360) & (np.abs(dec) <= 90)
-    names = [
-        name or f"{path.stem}:{row}" for row, name in enumerate([""] * len(table) if ids is None else ids.tolist())
-    ]
-    return pd.DataFrame({"id": names, "ra": np.where(valid, ra % 360, np.nan), "dec": np.where(valid, dec, np.nan)})
+def read_objects(path: Path) -> Columns:
+    """`id` (`packed`), and `ra` and `dec` in degrees, NaN where a row has no valid position. Without ids: STEM:ROW."""
+    parts: list[Columns] = []
+    count, in_hours = 0, False
+    for table in table_blocks(path, (), (RA, DEC)):
+        ra_name, dec_name = named(table, RA), named(table, DEC)
+        while not count and len(table) and ra_name and (unit := UNITS_ROW.fullmatch(texts(table[:1], ra_name)[0])):
+            table, in_hours = table[1:], in_hours or bool(unit["hours"])
+        ids = identifiers(table, path)
+        if not count + len(table):
+            raise BadFile(path, "it lists no objects")
+        if not (ra_name and dec_name):
+            raise BadFile(path, f"no columns of positions, such as ra and dec, among {', '.join(table.colnames[:12])}")
+        table[ra_name].unit = "hourangle" if in_hours else table[ra_name].unit
+        ra, dec = _degrees(table, ra_name, 15), _degrees(table, dec_name, 1)
+        valid = (ra >= -180) & (ra <= 360) & (np.abs(dec) <= 90)
+        given = [""] * len(table) if ids is None else ids.tolist()
+        names = packed(name or f"{path.stem}:{row}" for row, name in enumerate(given, count))
+        parts.append({"id": names, "ra": np.where(valid, ra % 360, np.nan), "dec": np.where(valid, dec, np.nan)})
+        count += len(table)
+    return joined(parts)
 
 
-def read_redshift_catalog(path: Path) -> Table:
-    """`id`, `z`, `spectype` and `zwarn`, one row for each id and sorted by it, as `desi.join_redshifts` takes them."""
+def read_redshift_catalog(path: Path) -> Redshifts:
     table = read_table(path, (), (IDS, REDSHIFT))
     ids, name = identifiers(table, path), named(table, REDSHIFT)
     if ids is None or not name:
         raise BadFile(path, "needs a column of ids, such as TARGETID, and one of redshifts, such as Z")
 
     def optional(column: str, default: float) -> np.ndarray:
-        return (
-            np.nan_to_num(numbers(table, column), nan=default)
-            if column in table.colnames
-            else np.full(len(ids), default)
-        )
+        return np.nan_to_num(numbers(table, column) if column in table.colnames else default, nan=default)
 
-    found = Table({"id": ids, "z": numbers(table, name), "zwarn": optional("zwarn", 0).astype(int)})
-    found["spectype"] = np.char.upper(texts(table, "spectype")) if "spectype" in table.colnames else ""
-    found = found[np.lexsort((found["zwarn"] != 0, optional("zcat_primary", 1) == 0))]
-    return found[np.unique(found["id"], return_index=True)[1]]
+    spectype = texts(table, "spectype") if "spectype" in table.colnames else np.array("")
+    return best_redshifts(ids, numbers(table, name), spectype, optional("zwarn", 0), optional("zcat_primary", 1))

@@ -2,28 +2,33 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
+from lenslib.columns import Columns
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile
-from lenslib.io.discovery import redshift_files
-from lenslib.io.fits_files import column, open_fits, sliceable, stem, target_ids
+from lenslib.io.discovery import bare_name, redshift_files
+from lenslib.io.fits_files import by_name, column, open_fits, sliceable, target_ids
+from lenslib.io.redshifts import Redshifts, best_redshifts, join_redshifts
 from lenslib.surveys import DESI_ARMS, DESI_LINE_SPREAD, DESI_PIXEL, DESI_WAVE
 
 CHUNK_ROWS = 256
 LARGEST = np.float32(1e18)  # a flux or inverse variance beyond this marks a bad pixel
 
 
-def is_coadd(hdus: fits.HDUList) -> bool:
+Extensions = Mapping[str, Any]  # as `by_name` gives them
+
+
+def is_coadd(hdus: Extensions) -> bool:
     return "FIBERMAP" in hdus or any(f"{arm}_FLUX" in hdus for arm in (*DESI_ARMS, "BRZ"))
 
 
-def _check_complete(hdus: fits.HDUList) -> None:
+def _check_complete(hdus: Extensions) -> None:
     """A file cut between two extensions is still valid FITS. A pipeline coadd that lacks an arm keeps its SCORES."""
     arms = [arm for arm in (*DESI_ARMS, "BRZ") if f"{arm}_FLUX" in hdus]
     missing = [f"{arm}_{part}" for arm in arms for part in ("WAVELENGTH", "IVAR") if f"{arm}_{part}" not in hdus]
@@ -51,7 +56,7 @@ class Arm(NamedTuple):
     mask: np.ndarray
 
 
-def read_arms(hdus: fits.HDUList, rows: slice, expected_rows: int) -> list[Arm]:
+def read_arms(hdus: Extensions, rows: slice, expected_rows: int) -> list[Arm]:
     arms = []
     for arm in (arm for arm in (*DESI_ARMS, "BRZ") if f"{arm}_FLUX" in hdus):
         pixels = arm_pixels(hdus[f"{arm}_WAVELENGTH"].data)
@@ -79,7 +84,7 @@ def _blend(
             masked[row],
         )
         for pixel in range(len(new)):
-            good = (abs(new[pixel]) < LARGEST) & (weights[pixel] > 0) & (weights[pixel] < LARGEST) & (not bad[pixel])
+            good = (abs(new[pixel]) < LARGEST) & (weights[pixel] > 0) & (weights[pixel] < LARGEST) & (bad[pixel] == 0)
             weight, change = (weights[pixel], new[pixel] - merged[pixel]) if good else (np.float32(0), np.float32(0))
             total[pixel] += weight
             merged[pixel] += change * (weight / max(total[pixel], np.float32(1e-37)))
@@ -90,34 +95,22 @@ def merge_arms(arms: list[Arm], rows: slice | np.ndarray) -> tuple[np.ndarray, n
     flux, ivar = np.zeros((2, len(arms[0].flux[rows, :1]), DESI_WAVE.size), np.float32)
     for arm in arms:
         arm_flux, arm_ivar = (np.array(values[rows], np.float32, order="C") for values in (arm.flux, arm.ivar))
-        _blend(flux, ivar, arm.start, arm_flux, arm_ivar, np.ascontiguousarray(arm.mask[rows] != 0))
+        mask = np.ascontiguousarray(arm.mask[rows])  # zero in either byte order, so it needs no swapping
+        _blend(flux, ivar, arm.start, arm_flux, arm_ivar, mask.view(f"u{mask.itemsize}"))
     return flux, ivar
 
 
-def read_redshifts(path: Path) -> Table:
-    """`id`, `z` and `spectype` from a redrock file or any FITS catalogue with TARGETID and Z."""
+def read_redshifts(path: Path) -> Redshifts:
+    """From a redrock file or any FITS catalogue with TARGETID and Z."""
     with open_fits(path) as hdus:
         hdu = hdus["REDSHIFTS" if "REDSHIFTS" in hdus else 1]
-        ids = target_ids(hdu)
-        table = Table({"id": ids, "z": column(hdu, "Z").astype(float)})
-        table["spectype"] = np.char.upper(column(hdu, "SPECTYPE", default=np.full(len(ids), "")))
-        table["zwarn"] = column(hdu, "ZWARN", default=np.zeros(len(ids), int)).astype(int)
-        table = table[np.lexsort((table["zwarn"] != 0, ~column(hdu, "ZCAT_PRIMARY", default=np.ones(len(ids), bool))))]
-    return table[np.unique(table["id"], return_index=True)[1]]
+        optional = {"SPECTYPE": "", "ZWARN": 0, "ZCAT_PRIMARY": True}
+        return best_redshifts(
+            target_ids(hdu), column(hdu, "Z"), *(column(hdu, name, default=each) for name, each in optional.items())
+        )
 
 
-def join_redshifts(meta: Table, redshifts: Table) -> None:
-    """Fill `z`, `spectype` and `zwarn` by id, never by row, from a table of `read_redshifts`."""
-    if len(redshifts):
-        rows = np.searchsorted(redshifts["id"], meta["id"]).clip(max=len(redshifts) - 1)
-        found = redshifts["id"][rows] == meta["id"]
-        for name in ("z", "spectype", "zwarn"):
-            values = redshifts[name][rows]
-            known = found & (values != "") if name == "spectype" else found
-            meta[name] = np.where(known, values, meta[name])
-
-
-def join_sibling_redshifts(meta: Table, path: Path) -> None:
+def join_sibling_redshifts(meta: Table | Columns, path: Path) -> None:
     """Join the redrock-NAME or zbest-NAME file that lies beside coadd-NAME, if there is one."""
     for sibling in [sibling for sibling in redshift_files(path) if sibling.is_file()][:1]:
         try:
@@ -126,19 +119,19 @@ def join_sibling_redshifts(meta: Table, path: Path) -> None:
             raise BadFile(path, f"its redshift file {sibling.name}: {error.cause}") from error
 
 
-def blank_meta(path: Path, ids: np.ndarray | list[str]) -> Table:
+def blank_meta(path: Path, ids: np.ndarray | list[str]) -> Columns:
     """The columns that every reader gives, with everything but the id unknown."""
     unknown = {"file": str(path), "ra": np.nan, "dec": np.nan, "z": np.nan, "spectype": "", "zwarn": 0}
     unknown |= {"objtype": "", "noise": "pipeline"}
-    return Table({"id": np.asarray(ids, str)} | {name: np.full(len(ids), value) for name, value in unknown.items()})
+    return {"id": np.asarray(ids, str)} | {name: np.full(len(ids), value) for name, value in unknown.items()}
 
 
-def coadd_meta(path: Path, hdus: fits.HDUList) -> Table:
+def coadd_meta(path: Path, hdus: Extensions) -> Columns:
     """One row per spectrum. Without a FIBERMAP the ids are the file's stem and the row."""
     _check_complete(hdus)
     if "FIBERMAP" not in hdus:
-        rows = next(hdu for hdu in hdus if hdu.name.endswith("_FLUX")).shape[0]
-        return blank_meta(path, [f"{stem(path)}:{row}" for row in range(rows)])
+        rows = next(hdu for name, hdu in hdus.items() if name.endswith("_FLUX")).shape[0]
+        return blank_meta(path, [f"{bare_name(path)}:{row}" for row in range(rows)])
     fibermap = hdus["FIBERMAP"]
     meta = blank_meta(path, target_ids(fibermap))
     for name, native in (("ra", "TARGET_RA"), ("dec", "TARGET_DEC"), ("objtype", "OBJTYPE")):
@@ -149,13 +142,13 @@ def coadd_meta(path: Path, hdus: fits.HDUList) -> Table:
 
 def read_targets(path: Path, ids: np.ndarray) -> Spectra:
     """The spectra of the given TARGETIDs (text) from a coadd, in the order asked for."""
-    with open_fits(path) as hdus:
-        meta = coadd_meta(path, hdus)
+    with open_fits(path) as opened:
+        meta = coadd_meta(path, hdus := by_name(opened))
         row_of = {target: row for row, target in enumerate(meta["id"])}
         if missing := [str(target) for target in ids if target not in row_of]:
             raise BadFile(path, f"has no spectrum of TARGETID {missing[0]}")
         rows = np.array([row_of[target] for target in ids], int)
-        return Spectra(*merge_arms(read_arms(hdus, slice(None), len(meta)), rows), meta[rows])
+        return Spectra(*merge_arms(read_arms(hdus, slice(None), len(meta["id"])), rows), Table(meta)[rows])
 
 
 def write_coadd(spectra: Spectra, path: Path, fibermap: Mapping[str, np.ndarray] | None = None) -> None:

@@ -45,7 +45,7 @@ def redshift_files(coadd: Path) -> list[Path]:
     return [coadd.with_name(f"{prefix}{name}{ending}") for prefix in REDSHIFT_PREFIXES for ending in ("", ".gz")]
 
 
-def find_inputs(patterns: Iterable[str | Path], endings: Sequence[str]) -> list[Path]:
+def find_files(*patterns: str | Path, endings: Sequence[str] = FITS) -> list[Path]:
     """Each named file, each match of a glob, and the files with these endings under each folder; sorted, each once."""
     found: dict[Path, Path] = {}
     for pattern in patterns:

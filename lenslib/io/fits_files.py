@@ -1,7 +1,6 @@
 """Opening FITS files so that every fault becomes an error that names the file."""
 
 import errno
-import glob
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,20 +12,6 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
 from lenslib.errors import BadFile, LenslibError
-
-FITS_SUFFIXES = (".fits", ".fit", ".fits.gz", ".fit.gz", ".fits.fz")
-
-
-def find_files(pattern: str | Path) -> list[Path]:
-    """The file, the FITS files anywhere under the folder, or the matches of the glob; sorted, each once."""
-    path = Path(pattern).expanduser()
-    matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path), recursive=True)]
-    files = {match for match in matches if not match.is_dir()}
-    for folder in set(matches) - files:
-        files |= {file for file in folder.rglob("[!.]*") if file.name.lower().endswith(FITS_SUFFIXES)}
-    if not files:
-        raise LenslibError(f"{path.absolute()}: no such file, and no FITS file in such a folder or glob")
-    return sorted({file.absolute() for file in files})
 
 
 @contextmanager
@@ -52,9 +37,9 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
         raise BadFile(path, cause) from error
 
 
-def stem(path: Path) -> str:
-    """A file's name without .fits, .fits.gz and the like."""
-    return path.name[: path.name.lower().rfind(".fit")] if ".fit" in path.name.lower() else path.stem
+def by_name(hdus: fits.HDUList) -> dict[str, Any]:
+    """The first extension of each name. Astropy's own look-up parses every header again."""
+    return {hdu.name: hdu for hdu in reversed(list(hdus))}
 
 
 def column(hdu: Any, *names: str, default: Any = None) -> np.ndarray:

@@ -13,7 +13,8 @@ from astropy.wcs.utils import proj_plane_pixel_scales
 
 from lenslib.containers import Cutouts
 from lenslib.errors import BadFile, LenslibError
-from lenslib.io.fits_files import column, find_files, has_columns, open_fits
+from lenslib.io.discovery import find_files
+from lenslib.io.fits_files import column, has_columns, open_fits
 from lenslib.surveys import KIDS, KIDS_UNIT
 
 COLUMNS = (

@@ -6,7 +6,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 
 from lenslib.containers import Cutouts
-from lenslib.io.fits_files import stem
+from lenslib.io.discovery import bare_name
 from lenslib.io.samples import sample_files
 from lenslib.surveys import KIDS, KIDS_UNIT, ZERO_POINT
 
@@ -36,7 +36,7 @@ def published_candidates() -> Cutouts | None:
         return None
     images, headers = zip(*(fits.getdata(file, header=True, memmap=False) for file in files), strict=True)
     ra, dec = np.transpose([WCS(header, fix=False).pixel_to_world_values(75, 75) for header in headers])
-    meta = Table({"id": [stem(file).replace("_", " ") for file in files], "ra": ra, "dec": dec})
+    meta = Table({"id": [bare_name(file).replace("_", " ") for file in files], "ra": ra, "dec": dec})
     return Cutouts(np.array(images, "f4")[..., None] * 10 ** (0.4 * (ZERO_POINT - CANDIDATE_ZERO_POINT)), meta, "r")
 
 

@@ -11,7 +11,8 @@ from PIL import Image
 
 from lenslib.containers import Cutouts
 from lenslib.errors import BadFile
-from lenslib.io.fits_files import open_fits, stem
+from lenslib.io.discovery import bare_name
+from lenslib.io.fits_files import open_fits
 from lenslib.surveys import DES, ZERO_POINT
 
 NANOMAGGY = 10 ** (0.4 * (ZERO_POINT - 22.5))
@@ -63,7 +64,7 @@ def read_cutouts(files: Sequence[Path], size: int = DES.size) -> tuple[Cutouts, 
             used.append(path)
         except BadFile as error:
             errors.append(error)
-    meta = Table({"id": np.array([stem(path) for path in used], str)})
+    meta = Table({"id": np.array([bare_name(path) for path in used], str)})
     return Cutouts(np.array(images, np.float32).reshape(-1, size, size, len(DES.bands)), meta, DES.bands), errors
 
 

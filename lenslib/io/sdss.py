@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.table import Table
 
 from lenslib.containers import Spectra
 from lenslib.io.desi import blank_meta
@@ -44,7 +45,7 @@ def spec_file(path: Path, hdus: fits.HDUList) -> Spectra:
         raise ValueError("the table with the redshift is missing; the file may be truncated")
     pixels, summary = hdus[1], _summary(hdus)
     flux, ivar = resample(10 ** column(pixels, "LOGLAM").astype(float), column(pixels, "FLUX"), column(pixels, "IVAR"))
-    meta = blank_meta(path, ["{PLATE:04d}-{MJD}-{FIBERID:04d}".format(**summary)])
+    meta = Table(blank_meta(path, ["{PLATE:04d}-{MJD}-{FIBERID:04d}".format(**summary)]))
     meta["ra"], meta["dec"] = (summary.get(f"PLUG_{name}", summary.get(name, np.nan)) for name in ("RA", "DEC"))
     meta["z"], meta["zwarn"] = summary["Z"], summary["ZWARNING"]
     meta["spectype"] = [summary["CLASS"].decode().strip()]

@@ -3,19 +3,20 @@
 import glob
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from astropy import units
 from astropy.table import Table
 
+from lenslib.columns import Columns, taken
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile
 from lenslib.io.catalogs import WAVELENGTHS, named
 from lenslib.io.desi import CHUNK_ROWS, blank_meta, coadd_meta, is_coadd, join_sibling_redshifts, merge_arms, read_arms
 from lenslib.io.discovery import TEXT_TABLES, bare_name, has_ending, is_redshift_file
-from lenslib.io.fits_files import has_columns, open_fits
+from lenslib.io.fits_files import by_name, has_columns, open_fits
 from lenslib.io.grid import resample
 from lenslib.io.sdss import is_spec_file, spec_file
 from lenslib.io.tables import numbers, read_table
@@ -26,12 +27,19 @@ OTHER_PRODUCTS = ("emline-", "qso_mgii-", "qso_qn-", "QSO_cat", "zall-", "zpix-"
 ERRORS = ("error", "err", "sigma", "flux_err", "flux_error", "uncertainty")
 
 
-class SpectraFile(NamedTuple):
-    """Some rows of a file. `read(rows)` gives the flux and inverse variance of a slice of those."""
+@dataclass(frozen=True)
+class SpectraFile:
+    """Some rows of a file. `read(rows)` gives the flux and inverse variance of some of those."""
 
-    whole: Table  # the metadata of every row
-    meta: Table
-    read: Callable[[slice], tuple[np.ndarray, np.ndarray]]
+    whole: Columns  # the metadata of every row
+    meta: Columns
+    read: Callable[[slice | np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+    def __len__(self) -> int:
+        return len(self.meta["id"])
+
+    def spectra(self, rows: slice | np.ndarray) -> Spectra:
+        return Spectra(*self.read(rows), Table(taken(self.meta, rows)))
 
 
 def is_companion(path: Path, named: bool) -> bool:
@@ -52,10 +60,10 @@ def open_spectra(path: Path, rows: slice = slice(None)) -> SpectraFile:
     spectra = None
     if not has_ending(path, TEXT_TABLES):
         with open_fits(path) as hdus:
-            if is_coadd(hdus):
-                meta = coadd_meta(path, hdus)
-                arms = read_arms(hdus, rows, len(meta))
-                return SpectraFile(meta, meta[rows], lambda some: merge_arms(arms, some))
+            if is_coadd(extensions := by_name(hdus)):
+                meta = coadd_meta(path, extensions)
+                arms = read_arms(extensions, rows, len(meta["id"]))
+                return SpectraFile(meta, taken(meta, rows), lambda some: merge_arms(arms, some))
             if is_spec_file(hdus):
                 spectra = spec_file(path, hdus)
             elif len(hdus) < 2 or not any(has_columns(hdus[1], name.upper()) for name in WAVELENGTHS):
@@ -64,16 +72,15 @@ def open_spectra(path: Path, rows: slice = slice(None)) -> SpectraFile:
         spectra = _table_spectra(path) if spectra is None else spectra
     except ValueError as error:
         raise BadFile(path, str(error)) from error
-    held = spectra[rows]
-    return SpectraFile(spectra.meta, held.meta, lambda some: (held.flux[some], held.ivar[some]))
+    meta, held = {name: np.asarray(values) for name, values in spectra.meta.columns.items()}, spectra[rows]
+    return SpectraFile(meta, taken(meta, rows), lambda some: (held.flux[some], held.ivar[some]))
 
 
 def spectra_chunks(path: Path) -> Iterator[Spectra]:
     """Every spectrum of a file, a few hundred at a time."""
-    _, meta, read = open_spectra(path)
-    for start in range(0, len(meta), CHUNK_ROWS):
-        rows = slice(start, start + CHUNK_ROWS)
-        yield Spectra(*read(rows), meta[rows])
+    opened = open_spectra(path)
+    for start in range(0, len(opened), CHUNK_ROWS):
+        yield opened.spectra(slice(start, start + CHUNK_ROWS))
 
 
 def read_spectra(files: Iterable[Path]) -> Spectra:
@@ -100,7 +107,7 @@ def _table_spectra(path: Path) -> Spectra:
         raise ValueError("it has several spectra as rows; save each as a table of its own")
     wave = numbers(table, wave_name).ravel()
     wave = 10**wave if wave_name == "loglam" else wave * _scale(table, wave_name, units.AA)
-    meta = blank_meta(path, [name.removeprefix("target") for name in targets] or [bare_name(path)])
+    meta = Table(blank_meta(path, [name.removeprefix("target") for name in targets] or [bare_name(path)]))
     meta["z"] = numbers(table, name)[0] if (name := named(table, ("redshift", "z"))) else np.nan
     join_sibling_redshifts(meta, path)
     has_noise = (ivar_name or error_name) and not targets

@@ -3,37 +3,49 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from astropy import units
 from astropy.coordinates import SkyCoord
-from astropy.table import Table
+from astropy.table import Table, vstack
 from astropy.utils.exceptions import AstropyWarning
 
 from lenslib.errors import BadFile
 from lenslib.io.discovery import FITS, has_ending
 
+BLOCK_ROWS = 20_000
 
-def read_table(path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = ()) -> Table:
-    """A FITS, ECSV, VOTable or CSV table with its column names in lower case. A CSV file's cells stay text.
+
+def table_blocks(path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = ()) -> Iterator[Table]:
+    """A FITS, ECSV, VOTable or CSV table in parts, with its column names in lower case. A CSV file's cells stay text.
 
     Its header is the first line with all the `required` names and one of each group of `expected` ones.
     """
     try:
-        if path.suffix.lower() in (".csv", ".tsv", ".txt", ".dat"):
-            table = _read_delimited(path, [*([name] for name in required), *expected])
-        else:
-            with warnings.catch_warnings(action="ignore", category=AstropyWarning):
-                table = Table.read(path, **({"memmap": True} if has_ending(path, FITS) else {}))
-        table.rename_columns(table.colnames, [name.strip().lower() for name in table.colnames])
+        is_delimited = path.suffix.lower() in (".csv", ".tsv", ".txt", ".dat")
+        groups = [*([name] for name in required), *expected]
+        for table in _delimited_blocks(path, groups) if is_delimited else _typed_blocks(path):
+            table.rename_columns(table.colnames, [name.strip().lower() for name in table.colnames])
+            if missing := [name for name in required if name not in table.colnames]:
+                raise ValueError(f"no column named {', '.join(missing)}")
+            yield table
     except Exception as error:  # astropy's readers raise many types
         raise BadFile(path, getattr(error, "strerror", None) or str(error).splitlines()[0]) from error
-    if missing := [name for name in required if name not in table.colnames]:
-        raise BadFile(path, f"no column named {', '.join(missing)}")
-    return table
+
+
+def read_table(path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = ()) -> Table:
+    """The whole of `table_blocks`."""
+    return vstack(list(table_blocks(path, required, expected)))
+
+
+def _typed_blocks(path: Path) -> Iterator[Table]:
+    with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+        table = Table.read(path, **({"memmap": True} if has_ending(path, FITS) else {}))
+    return (table[start : start + BLOCK_ROWS] for start in range(0, max(1, len(table)), BLOCK_ROWS))
 
 
 def _separator(line: str) -> str:
@@ -48,22 +60,28 @@ def _is_header(line: str, last_line: str, groups: Sequence[Sequence[str]]) -> bo
     return not is_title and all(set(cells).intersection(group) for group in groups)
 
 
-def _read_delimited(path: Path, groups: Sequence[Sequence[str]]) -> Table:
+def _delimited_blocks(path: Path, groups: Sequence[Sequence[str]]) -> Iterator[Table]:
     """Any separator, a title above the header, and empty rows."""
-    lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip(',;|\t" ')]
-    if not lines:
-        raise ValueError("the file is empty")
-    start = next((row for row, line in enumerate(lines[:500]) if _is_header(line, lines[-1], groups)), 0)
-    separator = _separator(lines[start])
-    return Table.read(
-        [lines[start].lstrip("# "), *lines[start + 1 :]],
-        format="ascii.basic",
-        delimiter=separator,
-        comment=r"#\s",  # not a spreadsheet's #REF!
-        guess=False,
-        converters={"*": str},
-        fill_values=None,
-    )
+    with open(path, encoding="utf-8-sig") as stream:
+        lines = (line.rstrip("\n") for line in stream if line.strip(',;|\t" \n'))
+        if not (head := list(islice(lines, 500))):
+            raise ValueError("the file is empty")
+        start = next((row for row, line in enumerate(head) if _is_header(line, head[-1], groups)), 0)
+        body = head[start + 1 :] + list(islice(lines, BLOCK_ROWS))
+        while True:
+            if sum(line.count('"') for line in body) % 2:  # a quoted cell runs on
+                body += lines
+            yield Table.read(
+                [head[start].lstrip("# "), *body],
+                format="ascii.basic",
+                delimiter=_separator(head[start]),
+                comment=r"#\s",  # not a spreadsheet's #REF!
+                guess=False,
+                converters={"*": str},
+                fill_values=None,
+            )
+            if not (body := list(islice(lines, BLOCK_ROWS))):
+                return
 
 
 def texts(table: Table, name: str) -> np.ndarray:

@@ -61,9 +61,7 @@ def _packed_images(folder: Path, trained: Path, validation: Examples, facts: dic
 def proposal_scores(trained: Path, proposals: Path, without: str = "") -> tuple[np.ndarray, np.ndarray]:
     """Each mock's [OII] flux, and its score from a network that has no offset yet."""
     found, _, oii_flux = load_proposals(proposals)
-    return oii_flux, best_proposals(found, predict(load_model(trained), found.features(without), 4096), len(oii_flux))[
-        "score"
-    ]
+    return oii_flux, best_proposals(found, predict(load_model(trained), found.features(without), 4096))["score"]
 
 
 def _packed_lines(folder: Path, trained: Path, validation: Path, facts: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from lenslib.cache import cached_folder
-from lenslib.finders.views import features
+from lenslib.finders.views import Seen, features
 from lenslib.models.training import Batch, load_model
 from lenslib.pipeline.finder_examples import SIGNALS_KEPT, STORED_UNIT, Examples
 from lenslib.pipeline.finder_training import Course, both_networks, follow
@@ -58,13 +58,13 @@ class Refinement:
     def open(old: Examples, first: Path, count: int, seed: int) -> "Refinement":
         return Refinement(old, replace(old, folder=cached_folder(_draw_clear_scenes, count, seed)), first)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Batch:
+    def draw(self, count: int, rng: np.random.Generator, inputs: Callable[[Seen], np.ndarray] = features) -> Batch:
         """Inputs, and labels (count, 1)."""
         half = int(OLD_SHARE * count / 2)
         old = np.r_[rng.choice(self.old.others, half), rng.choice(np.load(self.first / "hard.npy"), half)]
         fresh = np.r_[rng.choice(self.clear.lenses, half), self.clear.draw_rows(count - 3 * half, rng)]
         parts = self.old.observe(old, rng), self.clear.observe(fresh, rng)
-        return np.concatenate([features(seen) for seen, _ in parts]), np.concatenate([labels for _, labels in parts])
+        return np.concatenate([inputs(seen) for seen, _ in parts]), np.concatenate([labels for _, labels in parts])
 
     def train(
         self, folder: Path, start: Path, draw: Callable[[int, np.random.Generator], Batch], course: Course

@@ -13,7 +13,7 @@ from lenslib import paths
 from lenslib.cache import cached_folder
 from lenslib.containers import Cutouts
 from lenslib.errors import LenslibError
-from lenslib.io.fits_files import find_files
+from lenslib.io.discovery import find_files
 from lenslib.io.legacy import as_picture, read_cutouts, read_pictures, undo_stretch
 from lenslib.io.samples import sample_files
 from lenslib.profiles import QuadsSizes

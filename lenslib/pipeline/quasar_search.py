@@ -10,9 +10,9 @@ from lenslib.analysis import vetting
 from lenslib.analysis.oii import DoubletFit, fit_doublets
 from lenslib.containers import Spectra
 from lenslib.errors import BadFile, LenslibError
-from lenslib.io.desi import CHUNK_ROWS, blank_meta, join_redshifts, read_redshifts
-from lenslib.io.discovery import is_redshift_file
-from lenslib.io.fits_files import stem
+from lenslib.io.desi import CHUNK_ROWS, blank_meta, read_redshifts
+from lenslib.io.discovery import bare_name, is_redshift_file
+from lenslib.io.redshifts import join_redshifts
 from lenslib.io.spectra import spectra_chunks
 from lenslib.lines import MIN_REDSHIFT_GAP
 from lenslib.pipeline.quasar_networks import Networks
@@ -99,7 +99,7 @@ def _file_batches(files: Sequence[Path], faults: dict[Path, str]) -> Iterator[Sp
                 raise BadFile(path, "it holds no spectra")
         except BadFile as error:
             faults[path] = error.cause
-            meta, empty = blank_meta(path, [stem(path)]), np.zeros((1, DESI_WAVE.size), np.float32)
+            meta, empty = Table(blank_meta(path, [bare_name(path)])), np.zeros((1, DESI_WAVE.size), np.float32)
             meta["row"] = -1
             waiting.append(Spectra(empty, empty, meta))
     if waiting:

@@ -12,7 +12,8 @@ from astropy.table import Table, join
 from lenslib import paths
 from lenslib.cache import cached_folder
 from lenslib.containers import Spectra
-from lenslib.io.desi import join_redshifts, read_redshifts
+from lenslib.io.desi import read_redshifts
+from lenslib.io.redshifts import join_redshifts
 from lenslib.io.samples import sample_files
 from lenslib.io.spectra import read_spectra
 

@@ -13,7 +13,6 @@ from PIL import Image
 from scipy import ndimage
 
 from lenslib.cache import atomic
-from lenslib.containers import Spectra
 from lenslib.errors import BadFile
 from lenslib.finders.views import GRIDS, Seen, standardise
 from lenslib.searching.pieces import Options, Piece
@@ -109,9 +108,7 @@ def _sheets(piece: Piece, rows: pd.DataFrame, _: Options) -> Iterator[Image.Imag
     opened = open_piece(piece)
     for row in rows.itertuples():
         one, stream = slice(row.place, row.place + 1), io.BytesIO()
-        line_sheet(Spectra(*opened.read(one), opened.meta[one]), row.z_lens, row.z_source, row.snr).savefig(
-            stream, dpi=95
-        )
+        line_sheet(opened.spectra(one), row.z_lens, row.z_source, row.snr).savefig(stream, dpi=95)
         yield Image.open(stream).convert("RGB").quantize(64)
 
 
@@ -123,8 +120,8 @@ def write_report(
     meta: Mapping[str, Any],
     summary: list[str],
 ) -> None:
-    """`frame` is `ranking.ranked_frame`'s, and its pictures are read again through `tasks`."""
-    best, is_spectra = frame[: SHOWN[options.kind]].dropna(subset="score"), options.kind == "spectra"
+    """`frame` is the first rows of `ranking.ranked_columns`, whose pictures are read again through `tasks`."""
+    best, is_spectra = frame.dropna(subset="score"), options.kind == "spectra"
     cards = best.to_dict("index")
     for (task, piece), rows in best.groupby(["task", "piece"]):
         for rank, picture in zip(

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
+from lenslib.columns import unpacked
 from lenslib.errors import BadFile, LenslibError
 from lenslib.finders.views import GRIDS
 from lenslib.io.catalogs import WAVELENGTHS, identifiers, named, read_objects
@@ -54,11 +55,11 @@ def _check_count(table: Path, count: int) -> None:
 
 
 def _cutouts(table: Path, options: Options, service: str, progress: bool) -> Iterator[Piece]:
-    objects, grid, failures = read_objects(table), GRIDS[options.kind], 0
-    _check_count(table, len(objects))
+    objects, grid, failures = unpacked(read_objects(table)), GRIDS[options.kind], 0
+    _check_count(table, count := len(objects["id"]))
     size = 2 * int(grid.size * grid.pixel_scale / DES.pixel_scale / 2) + 5
     with polite_session(service) as session:
-        for name, ra, dec in tqdm(objects.itertuples(index=False), "downloading", len(objects), disable=not progress):
+        for name, ra, dec in tqdm(zip(*objects.values(), strict=True), "downloading", count, disable=not progress):
             listed = {"id": np.array([name]), "ra": np.array([ra]), "dec": np.array([dec])}
             if np.isnan(ra):
                 yield Piece((), listed=listed, status="error: no valid position")

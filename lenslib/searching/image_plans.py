@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from astropy.coordinates import angular_separation
 
+from lenslib.columns import Columns, taken
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io.discovery import PICTURES, band_groups, has_ending
 from lenslib.io.image_files import LARGEST_CUTOUT, NoImage
@@ -32,10 +32,6 @@ def _size(files: Sequence[Path]) -> int:
 
 def _plain(files: tuple[Path, ...], workspace: Workspace) -> tuple[Path, ...]:
     return tuple(workspace.unpacked(file) if file.is_file() and _is_packed(file) else file for file in files)
-
-
-def _listed(objects: pd.DataFrame, rows: np.ndarray | range) -> dict[str, np.ndarray]:
-    return {name: np.array(column.iloc[rows].tolist()) for name, column in objects.items()}
 
 
 def _stack_pieces(files: tuple[Path, ...], plain: tuple[Path, ...], stack: Stack) -> list[Piece]:
@@ -65,18 +61,17 @@ def cutout_pieces(groups: Sequence[tuple[Path, ...]], options: Options, workspac
             yield Piece(files, status=f"error: {error.cause}")
 
 
-def _margins(layer: Layer, objects: pd.DataFrame, by_dec: np.ndarray, decs: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The objects on a tile: their rows in the catalogue, their rows of pixels, and arcsec to the nearest edge."""
+def _margins(layer: Layer, objects: Columns, by_dec: np.ndarray, decs: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """The objects on a tile, in parts: their rows in the catalogue and of pixels, and arcsec to the nearest edge."""
     height, width = layer.length("y"), layer.length("x")
     (ra, dec), reach = layer.centre(), 0.55 * np.hypot(height, width) * max(layer.scales) / 3600
-    near = by_dec[slice(*np.searchsorted(decs, [dec - reach, dec + reach]))]
-    places = [objects[name].to_numpy()[near] for name in ("ra", "dec")]
-    close = np.degrees(angular_separation(*np.radians([ra, dec]), *np.radians(places))) < reach
-    if not close.any():
-        return near[:0], decs[:0], decs[:0]
-    y, x = layer.pixel_of(places[0][close], places[1][close])
-    margin = np.minimum(np.minimum(y, height - 1 - y), np.minimum(x, width - 1 - x)) * min(layer.scales)
-    return near[close][margin >= 0], y[margin >= 0], margin[margin >= 0]
+    band = by_dec[slice(*np.searchsorted(decs, np.array([dec - reach - 1e-4, dec + reach + 1e-4], np.float32)))]
+    for near in np.array_split(band, 1 + len(band) // 50_000):
+        places = [objects[name][near] for name in ("ra", "dec")]
+        if (close := np.degrees(angular_separation(*np.radians([ra, dec]), *np.radians(places))) < reach).any():
+            y, x = layer.pixel_of(places[0][close], places[1][close])
+            margin = np.minimum(np.minimum(y, height - 1 - y), np.minimum(x, width - 1 - x)) * min(layer.scales)
+            yield near[close][margin >= 0], y[margin >= 0], margin[margin >= 0]
 
 
 def _strips(y: np.ndarray, most_rows: int) -> Iterator[slice]:
@@ -89,30 +84,30 @@ def _strips(y: np.ndarray, most_rows: int) -> Iterator[slice]:
 
 
 def catalog_pieces(
-    groups: Sequence[tuple[Path, ...]], objects: pd.DataFrame, options: Options, workspace: Workspace
+    groups: Sequence[tuple[Path, ...]], objects: Columns, options: Options, workspace: Workspace
 ) -> Iterator[Piece]:
     """Each object from the tile on which it lies deepest. One stack is matched to the catalogue row by row instead."""
-    by_dec = np.argsort(objects["dec"].to_numpy(), kind="stable")
-    decs, pending = objects["dec"].to_numpy()[by_dec], list(groups)
+    by_dec = np.argsort(objects["dec"], kind="stable").astype(np.int32)
+    decs, pending, count = objects["dec"][by_dec].astype(np.float32), list(groups), len(by_dec)
     tiles: list[tuple[tuple[Path, ...], tuple[Path, ...], int]] = []
     lost = "on no tile"
-    best_tile, best_y, best_margin = np.full((3, len(objects)), -1, np.float32)
+    best_tile, best_y, best_margin = best = np.full((3, count), -1, np.float32)
     for files in pending:
         try:
             plain = _plain(files, workspace)
             with open_stack(plain, options.bands, options.pixel_scale, as_tile=True) as stack:
                 if not stack.is_single:
-                    if len(groups) > 1 or len(stack) != len(objects):
+                    if len(groups) > 1 or len(stack) != count:
                         raise LenslibError(
-                            f"{files[0]}: holds {len(stack):,} cutouts and the catalogue {len(objects):,} rows; "
+                            f"{files[0]}: holds {len(stack):,} cutouts and the catalogue {count:,} rows; "
                             "a catalogue can name the cutouts of one stack, row by row"
                         )
                     for piece in _stack_pieces(files, plain, stack):
-                        yield Piece(files, piece.rows, _listed(objects, piece.rows or range(0)), plain=plain)
+                        yield Piece(files, piece.rows, taken(objects, piece.span), plain=plain)
                     return
                 if any(layer.wcs is None for layer in stack.layers):
                     raise BadFile(files[0], "has no WCS, so the catalogue's objects cannot be found on it")
-                rows, y, margin = _margins(stack.layers[0], objects, by_dec, decs)
+                found = list(_margins(stack.layers[0], objects, by_dec, decs))
                 row_bytes = 4 * sum(layer.length("x") * layer.length("b") for layer in stack.layers)
         except DifferentObjects:
             pending += [(file,) for file in files]
@@ -122,27 +117,25 @@ def catalog_pieces(
             lost = f"error: on no tile that could be read; {files[0].name}: {error.cause}"
             yield Piece(files, status=f"error: {error.cause}")
         else:
-            deeper = margin > best_margin[rows]
-            best_tile[rows[deeper]], best_y[rows[deeper]], best_margin[rows[deeper]] = (
-                len(tiles),
-                y[deeper],
-                margin[deeper],
-            )
+            for rows, y, margin in found:
+                deeper = margin > best_margin[rows]
+                best[:, rows[deeper]] = np.broadcast_arrays(len(tiles), y[deeper], margin[deeper])
             tiles.append((files, plain, int(np.clip(PIECE_BYTES // row_bytes, 64, LARGEST_CUTOUT))))
 
+    del by_dec, decs
     order = np.lexsort((best_y, best_tile))
     homeless, *housed = np.split(order, np.searchsorted(best_tile[order], np.arange(len(tiles))))
     for (files, plain, most_rows), rows in zip(tiles, housed, strict=True):
         for strip in _strips(best_y[rows], most_rows):
-            yield Piece(files, listed=_listed(objects, rows[strip]), on_tile=True, plain=plain)
-    unplaced = objects["dec"].isna().to_numpy()[homeless]
+            yield Piece(files, listed=taken(objects, rows[strip]), on_tile=True, plain=plain)
+    unplaced = np.isnan(objects["dec"][homeless])
     for status, rows in ((lost, homeless[~unplaced]), ("error: no valid position", homeless[unplaced])):
         for span in spans(len(rows), 16 * OBJECTS_AT_ONCE):
-            yield Piece((), listed=_listed(objects, rows[span.start : span.stop]), status=status)
+            yield Piece((), listed=taken(objects, rows[span.start : span.stop]), status=status)
 
 
 def image_pieces(
-    files: Sequence[Path], objects: pd.DataFrame | None, options: Options, workspace: Workspace
+    files: Sequence[Path], objects: Columns | None, options: Options, workspace: Workspace
 ) -> Iterator[Piece]:
     groups = band_groups(files)
     return (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lenslib.columns import Columns, unpacked
 from lenslib.errors import BadFile
 from lenslib.finders.cascade import BATCH_SIZE, seen_scores
 from lenslib.finders.stored import Finder
@@ -14,7 +15,7 @@ from lenslib.finders.views import GRIDS, NOISE_SPREAD, Grid, Seen, on_grid, stan
 from lenslib.io.discovery import bare_name, name_without_band
 from lenslib.io.image_files import LARGEST_CUTOUT
 from lenslib.io.stacks import DifferentObjects, Layer, open_stack
-from lenslib.searching.pieces import OPENING, Options, Piece, Rows, blank_rows, remarks, spans
+from lenslib.searching.pieces import OPENING, Options, Piece, blank_rows, remarks, spans
 
 # What the finders were trained on.
 FAMILIAR_SCALES = (0.1, 0.5)  # arcsec a pixel
@@ -28,7 +29,7 @@ class Opened(NamedTuple):
     On a tile, `centres` has each layer's (row, column) of every object within that strip.
     """
 
-    rows: Rows
+    rows: Columns
     layers: list[Layer]
     planes: list[np.ndarray]
     centres: list[np.ndarray]
@@ -80,11 +81,11 @@ def _open(piece: Piece, options: Options) -> Opened:
                 known["ra"], known["dec"] = first.centre()
             elif (positions := first.pixels.positions) and positions[0].shape == positions[1].shape == (len(stack),):
                 known["ra"], known["dec"] = (np.array(values[piece.span], float) for values in positions)
-    known |= piece.listed
+    known |= unpacked(piece.listed)
     return Opened(blank_rows(options.kind, len(known["id"]), file=str(files[0]), **known), layers, planes, centres)
 
 
-def open_piece(piece: Piece, options: Options) -> Iterator[Opened | Rows]:
+def open_piece(piece: Piece, options: Options) -> Iterator[Opened | Columns]:
     """Its stack, or a row for each object that says why there is none. Files named alike may prove to be several."""
     status = piece.status
     if not status:
@@ -99,7 +100,7 @@ def open_piece(piece: Piece, options: Options) -> Iterator[Opened | Rows]:
             status = f"error: {error.cause}"
     name, where = (_name(piece.files), str(piece.files[0])) if piece.files else ("", "")
     ids = [name] if piece.rows is None or len(piece.rows) == 1 else [f"{name}:{row}" for row in piece.rows]
-    known = {"id": ids} | dict(piece.listed)
+    known = {"id": ids} | unpacked(piece.listed)
     yield blank_rows(options.kind, len(known["id"]), file=where, status=status, **known)
 
 
@@ -138,7 +139,7 @@ def _measures(planes: np.ndarray, seen: Seen) -> np.ndarray:
     return np.transpose([present.sum(axis=1), has_centre, peak, masked, spread])
 
 
-def _score(opened: Opened, finder: Finder, options: Options) -> Rows:
+def _score(opened: Opened, finder: Finder, options: Options) -> Columns:
     grid, rows, first = GRIDS[finder.kind], opened.rows, opened.layers[0]
     count, scores, measures = len(rows["id"]), [], []
     for span in spans(count, BATCH_SIZE):
@@ -177,6 +178,6 @@ def _score(opened: Opened, finder: Finder, options: Options) -> Rows:
     )
 
 
-def score_images(piece: Piece, finder: Finder, options: Options) -> Iterator[Rows]:
+def score_images(piece: Piece, finder: Finder, options: Options) -> Iterator[Columns]:
     for opened in open_piece(piece, options):
         yield _score(opened, finder, options) if isinstance(opened, Opened) else opened

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-Rows = dict[str, np.ndarray]
+from lenslib.columns import Columns
 
 COLUMNS = {
     "quads": ("id", "file", "score", "status", "ra", "dec", "double_score"),
@@ -41,7 +41,7 @@ class Piece:
 
     files: tuple[Path, ...]
     rows: range | None = None
-    listed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    listed: Columns = field(default_factory=dict)
     on_tile: bool = False
     status: str = ""
     plain: tuple[Path, ...] = ()
@@ -55,18 +55,13 @@ class Piece:
         return slice(None) if self.rows is None else slice(self.rows.start, self.rows.stop)
 
 
-def blank_rows(kind: str, count: int, **known: Any) -> Rows:
+def blank_rows(kind: str, count: int, **known: Any) -> Columns:
     """Every column of a search for `count` objects, empty but for those given."""
     columns = {name: known.get(name, "" if name in TEXT_COLUMNS else np.nan) for name in (*COLUMNS[kind], *REMARKS)}
     return {
         name: np.array(np.broadcast_to(values, count), str if name in TEXT_COLUMNS else float)
         for name, values in columns.items()
     }
-
-
-def joined(parts: Iterable[Rows]) -> Rows:
-    parts = list(parts)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def remarks(holds: Mapping[str, Any], count: int) -> np.ndarray:

@@ -1,14 +1,17 @@
-"""From the tasks' rows to one ranked frame, in little memory, and what to tell its reader."""
+"""From the tasks' rows to one ranked table, in little memory, and what to tell its reader."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
+from lenslib.analysis.matching import matcher
+from lenslib.columns import Columns, packed
+from lenslib.io.candidates import as_frame
 from lenslib.io.known_lenses import lenscat_frame
-from lenslib.searching.pieces import COLUMNS, REMARKS, TEXT_COLUMNS, Rows
+from lenslib.searching.pieces import COLUMNS, REMARKS, TEXT_COLUMNS
 
 THRESHOLD = 0.5
 KNOWN_WITHIN = 3.0  # arcsec
@@ -19,41 +22,40 @@ def output_columns(kind: str) -> list[str]:
     return [*COLUMNS[kind], "known", *REMARKS]
 
 
-def _directions(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    ra, dec = np.radians(ra), np.radians(dec)
-    return np.c_[np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)]
-
-
-def _known_lenses(frame: pd.DataFrame) -> pd.Categorical:
+def _known_lenses(ra: np.ndarray, dec: np.ndarray) -> pd.Categorical:
     """The name in lenscat of a lens or candidate at each position, or nothing."""
-    located, names = np.flatnonzero(np.isfinite(frame["ra"] + frame["dec"])), [""]
-    codes = np.zeros(len(frame), np.int32)
+    located, names = np.flatnonzero(np.isfinite(ra + dec)), [""]
+    codes = np.full(len(ra), -1, np.int32)
     if len(located) and (known := lenscat_frame()) is not None:
-        tree, names = KDTree(_directions(known["ra"], known["dec"])), [*known["name"].replace("", "unnamed"), ""]
-        codes[:] = len(known)
-        for rows in np.array_split(located, 1 + len(located) // 100_000):
-            places = _directions(frame["ra"].to_numpy()[rows], frame["dec"].to_numpy()[rows])
-            codes[rows] = tree.query(places, distance_upper_bound=np.radians(KNOWN_WITHIN / 3600))[1]
+        names, nearest = [*known["name"].replace("", "unnamed"), ""], matcher(known["ra"], known["dec"])
+        for rows in np.array_split(located, 1 + len(located) // 50_000):
+            codes[rows] = nearest(ra[rows], dec[rows], KNOWN_WITHIN)[0]
     return pd.Categorical(names).take(codes)
 
 
-def ranked_frame(kind: str, results: Iterable[Rows]) -> pd.DataFrame:
-    """Best score first, unscored rows last. `task`, `piece` and `place` say where each row came from."""
-    parts: dict[str, list[np.ndarray]] = defaultdict(list)
+def ranked_columns(kind: str, results: Iterable[Columns]) -> dict[str, Any]:
+    """Best score first, unscored rows last. `task`, `piece` and `place` say where each row came from.
+
+    `id` is `packed`, and other text is categorical.
+    """
+    stores: dict[str, bytearray] = defaultdict(bytearray)  # these grow in place, which a list of arrays does not
     codes: dict[str, dict[str, int]] = {name: {} for name in TEXT_COLUMNS if name != "id"}
+    ids = []
     for number, rows in enumerate(results):
+        ids.append(packed(rows["id"].tolist()))
         for name, values in (rows | {"task": np.full(len(rows["id"]), number)}).items():
             if name in codes:
                 distinct, places = pd.factorize(values.astype(object))[::-1]
                 values = np.array([codes[name].setdefault(text, len(codes[name])) for text in distinct])[places]
-            kept = {"U": object, "i": np.int32}.get(values.dtype.kind, float)
-            parts[name].append(values.round(DECIMALS[name]) if name in DECIMALS else values.astype(kept))
-    order = np.argsort(-np.concatenate(parts["score"]), kind="stable")
-    columns = {name: np.concatenate(parts.pop(name))[order] for name in list(parts)}
-    columns |= {name: pd.Categorical.from_codes(columns[name], list(texts)) for name, texts in codes.items()}
-    frame = pd.DataFrame(columns, copy=False)
-    frame["known"] = _known_lenses(frame)
-    return frame[[*output_columns(kind), "task", "piece", "place"]]
+            if name != "id":
+                stores[name] += (values.round(DECIMALS[name]) if name in DECIMALS else values.astype(np.int32)).data
+    order = np.argsort(-np.frombuffer(stores["score"]), kind="stable")
+    columns: dict[str, Any] = {}
+    for name in list(stores):
+        values = np.frombuffer(stores.pop(name), float if name in DECIMALS else np.int32)[order]
+        columns[name] = pd.Categorical.from_codes(values, list(codes[name])) if name in codes else values
+    columns |= {"id": np.concatenate(ids)[order], "known": _known_lenses(columns["ra"], columns["dec"])}
+    return {name: columns[name] for name in (*output_columns(kind), "task", "piece", "place")}
 
 
 def _counted(texts: pd.Series, most: int = 6) -> list[str]:
@@ -63,8 +65,9 @@ def _counted(texts: pd.Series, most: int = 6) -> list[str]:
     return [f"{count:,} {text}" for text, count in counts.iloc[:most].items()] + rest
 
 
-def summary(frame: pd.DataFrame) -> list[str]:
+def summary(columns: dict[str, Any]) -> list[str]:
     """A few lines on what was scored, what was not, and what should not be trusted."""
+    frame = pd.DataFrame({name: values for name, values in columns.items() if name != "id"}, copy=False)
     scored, high = frame["status"] == "ok", frame["score"] >= THRESHOLD
     lines = [f"{scored.sum():,} of {len(frame):,} objects scored; {high.sum():,} at {THRESHOLD} or more"]
     if (known := frame["known"] != "").any():
@@ -74,8 +77,9 @@ def summary(frame: pd.DataFrame) -> list[str]:
     is_error = frame["status"].isin([text for text in frame["status"].cat.categories if text.startswith("error")])
     if skipped := _counted(frame["status"][~scored & ~is_error]):
         lines.append(f"not scored: {', '.join(skipped)}")
-    errors = frame[is_error].drop_duplicates(["file", "status"])
-    lines += [f"{row.file or row.id}: {row.status.removeprefix('error: ')}" for row in errors[:5].itertuples()]
+    errors = frame.loc[is_error, ["file", "status"]].drop_duplicates().index
+    for row in as_frame(columns, errors[:5]).itertuples():
+        lines.append(f"{row.file or row.id}: {row.status.removeprefix('error: ')}")
     if len(errors) > 5:
         lines.append(f"and {len(errors) - 5:,} more errors")
     if unfamiliar := _counted(frame["unfamiliar"]):

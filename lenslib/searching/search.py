@@ -8,13 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from astropy.table import Table
 
 from lenslib import __version__
 from lenslib.errors import LenslibError
 from lenslib.finders.stored import load_finder
-from lenslib.io.candidates import as_table, check_output, write_frame
+from lenslib.io.candidates import as_frame, as_table, check_output, write_columns
 from lenslib.io.catalogs import read_objects, read_redshift_catalog
 from lenslib.io.discovery import (
     ARRAYS,
@@ -22,7 +21,7 @@ from lenslib.io.discovery import (
     FITS,
     PICTURES,
     TEXT_TABLES,
-    find_inputs,
+    find_files,
     image_companions,
     is_redshift_file,
 )
@@ -30,7 +29,7 @@ from lenslib.io.stacks import SCALES
 from lenslib.searching.downloads import downloaded_pieces, is_listing
 from lenslib.searching.image_plans import image_pieces
 from lenslib.searching.pieces import Options, Piece, into_tasks
-from lenslib.searching.ranking import output_columns, ranked_frame, summary
+from lenslib.searching.ranking import output_columns, ranked_columns, summary
 from lenslib.searching.tasks import run_tasks
 from lenslib.searching.workspace import Workspace, open_workspace
 
@@ -76,13 +75,13 @@ class Request:
             from lenslib.io.spectra import is_companion
 
             found, what = (
-                find_inputs(self.inputs, FITS + TEXT_TABLES),
+                find_files(*self.inputs, endings=FITS + TEXT_TABLES),
                 "tables of redshifts or other files without spectra",
             )
             named = set(self.inputs)
             companions = {file for file in found if is_companion(file, named=file in named)}
         else:
-            found, what = find_inputs(self.inputs, FITS + PICTURES + ARRAYS), "weights, masks or PSFs"
+            found, what = find_files(*self.inputs, endings=FITS + PICTURES + ARRAYS), "weights, masks or PSFs"
             companions = image_companions(found)
         ours = {path.resolve() for path in (self.output, self.catalog) if path}
         files = [file for file in found if file not in companions and file.resolve() not in ours]
@@ -104,33 +103,39 @@ class Request:
         )
 
 
-def carry_out(request: Request) -> tuple[pd.DataFrame, dict[str, Any]]:
+def carry_out(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
     """The ranked rows and the table's metadata, once the output and the report are written."""
     options, kind = request.options, request.options.kind
     finder = load_finder(kind, request.model)
     if request.output:
         check_output(request.output, output_columns(kind))
     if request.report:
-        from lenslib.report.page import check_report, write_report  # starts matplotlib
+        from lenslib.report.page import SHOWN, check_report, write_report  # starts matplotlib
 
         check_report(request.report)
-    meta = {"search": kind, "lenslib": __version__, "model": str(request.model or "shipped"), "weights": finder.digest}
+    meta: dict[str, Any] = {
+        "search": kind,
+        "lenslib": __version__,
+        "model": str(request.model or "shipped"),
+        "weights": finder.digest,
+    }
     stated = {"bands": ",".join(options.bands), "pixscale": options.pixel_scale, "catalog": str(request.catalog or "")}
-    meta |= {name: value for name, value in stated.items() if value}  # type: ignore[misc]
+    meta |= {name: value for name, value in stated.items() if value}
     with open_workspace(request.output, f"{options} {finder.digest}") as workspace:
         tasks = list(into_tasks(request.pieces(workspace)))
-        frame = ranked_frame(
+        ranked = ranked_columns(
             kind, run_tasks(tasks, finder, request.model, options, workspace, request.scheduler, request.verbose)
         )
-        lines, succeeded = summary(frame), frame["status"].iloc[0] == "ok"
+        lines, succeeded = summary(ranked), ranked["status"][0] == "ok"
+        columns = {name: ranked[name] for name in output_columns(kind)}
         if succeeded and request.output:
-            write_frame(frame[output_columns(kind)], meta, request.output)
+            write_columns(columns, meta, request.output)
         if succeeded and request.report:
-            write_report(request.report, frame, tasks, options, meta, lines)
+            write_report(request.report, as_frame(ranked, slice(SHOWN[kind])), tasks, options, meta, lines)
     if not succeeded:
         raise LenslibError("\n".join(["nothing could be scored", *lines[1:]]))
     request.say("\n".join(lines))
-    return frame[output_columns(kind)], meta
+    return columns, meta
 
 
 def checked_request(kind: str, inputs: Name | Sequence[Name], **given: Any) -> Request:

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from astropy.table import Table
 
+from lenslib.columns import Columns, joined
 from lenslib.errors import BadFile
 from lenslib.finders.line_features import propose
-from lenslib.finders.spectra import best_proposals
+from lenslib.finders.spectra import judged
 from lenslib.finders.stored import Finder
-from lenslib.io.desi import join_redshifts
 from lenslib.io.desi_catalogs import REDSHIFT_RANGE
 from lenslib.io.discovery import bare_name, has_ending
+from lenslib.io.redshifts import Redshifts, join_redshifts
 from lenslib.io.spectra import SpectraFile, open_spectra
-from lenslib.searching.pieces import OPENING, SMALL_FILE, Options, Piece, Rows, blank_rows, joined, remarks, spans
+from lenslib.searching.pieces import OPENING, SMALL_FILE, Options, Piece, blank_rows, remarks, spans
 from lenslib.surveys import DESI_WAVE
 
 MIN_GOOD_PIXELS = 1000
@@ -24,7 +24,7 @@ BATCH_SIZE = 96
 FAMILIAR_SCATTER = (0.3, 12.0)  # of the filter's S/N, which is 1 for pure noise of the stated size
 
 
-def spectrum_pieces(files: Sequence[Path], redshifts: Table | None) -> Iterator[Piece]:
+def spectrum_pieces(files: Sequence[Path], redshifts: Redshifts | None) -> Iterator[Piece]:
     """With `redshifts` each file is opened now, so that a piece carries only the redshifts that it needs."""
     for file in files:
         size = file.stat().st_size if file.is_file() else 0
@@ -39,7 +39,7 @@ def spectrum_pieces(files: Sequence[Path], redshifts: Table | None) -> Iterator[
             continue
         if redshifts is not None:
             join_redshifts(meta, redshifts)
-        for rows in spans(max(1, len(meta)), ROWS_AT_ONCE):
+        for rows in spans(max(1, len(meta["id"])), ROWS_AT_ONCE):
             names = () if redshifts is None else ("z", "spectype", "zwarn")
             yield Piece((file,), rows, {name: np.array(meta[name][rows.start : rows.stop]) for name in names})
 
@@ -75,28 +75,29 @@ def notes_of(z: np.ndarray, zwarn: np.ndarray, noise: np.ndarray, good: np.ndarr
 def open_piece(piece: Piece) -> SpectraFile:
     with OPENING:
         opened = open_spectra(piece.files[0], piece.span)
-    if not len(opened.meta):
+    if not len(opened):
         raise BadFile(piece.files[0], "it holds no spectra")
-    for name, values in piece.listed.items():
-        opened.meta[name] = values
+    meta = opened.meta
+    meta |= piece.listed
+    meta["z"] = np.where(meta["z"] > -0.01, meta["z"], np.nan)  # catalogues mark an unknown redshift as -1 or -99
     return opened
 
 
-def _measure(opened: SpectraFile, meta: Rows, rows: slice, finder: Finder) -> Rows:
-    flux, ivar = opened.read(rows)
+def _measure(opened: SpectraFile, rows: slice, finder: Finder) -> Columns:
+    meta, (flux, ivar) = opened.meta, opened.read(rows)
     good = good_pixels(flux, ivar)
-    scored = status_of(meta["objtype"][rows], meta["spectype"][rows], good) == "ok"
+    status = status_of(meta["objtype"][rows], meta["spectype"][rows], good)
+    scored = status == "ok"
     kept = slice(None) if scored.all() else scored
     found = propose(flux[kept], ivar[kept], meta["z"][rows][kept], meta["noise"][rows][kept] == "estimated")
-    best = best_proposals(found, finder.logits("judge", found.features())[:, 0], scored.sum())
-    best["scatter"] = found.scatter
+    best = judged(finder, found) | {"scatter": found.scatter}
     measured = {name: np.full(len(good), np.nan) for name in best}
     for name, values in best.items():
         measured[name][scored] = values
-    return measured | {"good": good}
+    return measured | {"good": good, "status": status}
 
 
-def score_spectra(piece: Piece, finder: Finder, _: Options) -> Iterator[Rows]:
+def score_spectra(piece: Piece, finder: Finder, _: Options) -> Iterator[Columns]:
     file = piece.files[0] if piece.files else Path()
     try:
         opened = None if piece.status else open_piece(piece)
@@ -107,10 +108,8 @@ def score_spectra(piece: Piece, finder: Finder, _: Options) -> Iterator[Rows]:
         ids = piece.listed.get("id", [bare_name(file)])
         yield blank_rows("spectra", len(ids), id=ids, file=str(file) if piece.files else "", status=status)
         return
-    meta, count = {name: np.asarray(column) for name, column in opened.meta.columns.items()}, len(opened.meta)
-    meta["z"] = np.where(meta["z"] > -0.01, meta["z"], np.nan)  # catalogues mark an unknown redshift as -1 or -99
-    measured = joined(_measure(opened, meta, slice(span.start, span.stop), finder) for span in spans(count, BATCH_SIZE))
-    statuses = status_of(meta["objtype"], meta["spectype"], measured["good"])
+    meta, count = opened.meta, len(opened)
+    measured = joined(_measure(opened, slice(span.start, span.stop), finder) for span in spans(count, BATCH_SIZE))
     unfamiliar = {
         "noise unlike its inverse variance": np.clip(measured["scatter"], *FAMILIAR_SCATTER) != measured["scatter"],
         "mostly masked": measured["good"] < 0.5 * DESI_WAVE.size,
@@ -119,5 +118,5 @@ def score_spectra(piece: Piece, finder: Finder, _: Options) -> Iterator[Rows]:
         "unfamiliar": remarks(unfamiliar, count),
         "note": notes_of(meta["z"], meta["zwarn"], meta["noise"], measured["good"]),
     }
-    said = {name: np.where(statuses == "ok", texts, "") for name, texts in said.items()}
-    yield blank_rows("spectra", count, **meta, **measured, **said, status=statuses, z_lens=meta["z"])
+    said = {name: np.where(measured["status"] == "ok", texts, "") for name, texts in said.items()}
+    yield blank_rows("spectra", count, **meta, **measured, **said, z_lens=meta["z"])

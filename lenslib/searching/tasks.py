@@ -12,16 +12,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from lenslib.columns import Columns, joined
 from lenslib.errors import LenslibError
 from lenslib.finders.stored import Finder, load_finder
-from lenslib.searching.pieces import Options, Piece, Rows, joined
+from lenslib.searching.pieces import Options, Piece
 from lenslib.searching.workspace import Workspace, code_digest
 
 MOST_THREADS = 4  # beyond which Python's own share of the work is the limit
 TASKS_AHEAD = 512  # on a cluster
 
 
-def score_task(task: Sequence[Piece], finder: Finder, options: Options) -> Rows:
+def score_task(task: Sequence[Piece], finder: Finder, options: Options) -> Columns:
     """The rows of all its pieces, each with the number of its `piece` and its `place` there."""
     if options.kind == "spectra":
         from lenslib.searching.spectra import score_spectra as score  # only this search needs numba
@@ -36,7 +37,7 @@ def score_task(task: Sequence[Piece], finder: Finder, options: Options) -> Rows:
     }
 
 
-def _score_on_worker(task: Sequence[Piece], model: Path | None, digests: tuple[str, str], options: Options) -> Rows:
+def _score_on_worker(task: Sequence[Piece], model: Path | None, digests: tuple[str, str], options: Options) -> Columns:
     finder = load_finder(options.kind, model)
     if (finder.digest, code_digest()) != digests:
         raise LenslibError("a Dask worker has another version of lenslib or of the model")
@@ -79,7 +80,7 @@ def run_tasks(
     workspace: Workspace,
     scheduler: str,
     progress: bool,
-) -> Iterator[Rows]:
+) -> Iterator[Columns]:
     """Each task's rows, in order. Those that an earlier run finished are not computed again."""
     if scheduler:
         score = partial(_score_on_worker, model=model, digests=(finder.digest, code_digest()), options=options)
@@ -90,9 +91,9 @@ def run_tasks(
         _executor(scheduler) as (executor, ahead),
         tqdm(total=total, unit=" objects", unit_scale=True, disable=not progress, delay=1, smoothing=0.05) as bar,
     ):
-        waiting: deque[tuple[Sequence[Piece], Path, Future | Rows]] = deque()
+        waiting: deque[tuple[Sequence[Piece], Path, Future | Columns]] = deque()
 
-        def finish() -> Rows:
+        def finish() -> Columns:
             task, file, rows = waiting.popleft()
             if isinstance(rows, Future):
                 workspace.keep(file, done := rows.result())

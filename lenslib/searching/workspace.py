@@ -18,10 +18,11 @@ from filelock import FileLock, Timeout
 
 from lenslib import paths
 from lenslib.cache import atomic
+from lenslib.columns import Columns
 from lenslib.errors import BadFile, LenslibError
 from lenslib.io.discovery import redshift_files
 from lenslib.io.image_files import unpack
-from lenslib.searching.pieces import Piece, Rows
+from lenslib.searching.pieces import Piece
 
 
 @functools.cache
@@ -58,14 +59,14 @@ class Workspace:
                 hasher.update(f"{name} {values.dtype}".encode() + values.tobytes())
         return self.folder / f"{hasher.hexdigest()[:24]}.npy"
 
-    def recall(self, file: Path) -> Rows | None:
+    def recall(self, file: Path) -> Columns | None:
         try:
             records = np.load(file)
             return {name: records[name] for name in records.dtype.names}
         except (OSError, ValueError, EOFError):  # absent, or damaged by a power cut
             return None
 
-    def keep(self, file: Path, rows: Rows) -> None:
+    def keep(self, file: Path, rows: Columns) -> None:
         if self.resumable:
             with atomic(file) as scratch:
                 np.save(

@@ -15,7 +15,7 @@ from scipy.stats import norm
 
 from lenslib import paths
 from lenslib.containers import Spectra
-from lenslib.io.fits_files import find_files
+from lenslib.io.discovery import find_files
 from lenslib.io.spectra import read_spectra
 from lenslib.lines import C_KMS, OII_CENTRE, QUASAR_BROAD, QUASAR_NARROW
 from lenslib.simulate.desi_tables import FOLDER
