@@ -26,6 +26,13 @@ def _search(options: argparse.Namespace) -> None:
     print(f"ranked table: {options.output}" + (f"\nreport: {options.report}" if options.report else ""))
 
 
+def _init(options: argparse.Namespace) -> None:
+    from lenslib.project import init_project
+
+    init_project(options.folder.expanduser())
+    print(f"the notebooks are in {options.folder}; there, use `lenslib run` or `jupyter lab`")
+
+
 def _fetch(options: argparse.Namespace) -> None:
     from lenslib.io.samples import fetch
 
@@ -95,6 +102,10 @@ def _parser() -> argparse.ArgumentParser:
         help="set a notebook parameter",
     )
     run.set_defaults(action=_run)
+
+    init = commands.add_parser("init", help="copy the notebooks into a folder of your own")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.set_defaults(action=_init)
 
     fetch = commands.add_parser("fetch", help="download the real samples into $LENSLIB_DATA")
     fetch.add_argument(

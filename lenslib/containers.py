@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table, vstack
 
-from lenslib.surveys import DESI_WAVE, ZERO_POINT
+from lenslib.surveys import DESI_WAVE, magnitude_of
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Cutouts:
 
     def magnitude(self, band: str) -> np.ndarray:
         """AB magnitude of all the light in each cutout."""
-        return ZERO_POINT - 2.5 * np.log10(self.images[..., self.bands.index(band)].sum(axis=(1, 2)).clip(1))
+        return magnitude_of(self.images[..., self.bands.index(band)].sum(axis=(1, 2)))
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,13 @@ def _pieces(value: Any) -> Iterator[str | bytes]:
     if value is None or isinstance(value, str | int | float | range | np.generic):
         yield repr(value)
     elif isinstance(value, Path):
+        samples = f"{paths.samples()}/"
         for file in sorted(value.rglob("*")) if value.is_dir() else [value]:
             status = file.stat() if file.is_file() else None
-            yield f"{file} {status and (status.st_size, status.st_mtime_ns)}"
+            if status and str(file).startswith(samples):  # pinned by checksums, so a fresh copy is the same
+                yield f"{str(file).removeprefix(samples)} {status.st_size}"
+            else:
+                yield f"{file} {status and (status.st_size, status.st_mtime_ns)}"
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype} {value.shape}"
         yield value.tobytes()

@@ -7,11 +7,7 @@ from astropy.table import Table
 from scipy import ndimage
 
 from lenslib.stamps import sky_noise
-from lenslib.surveys import ZERO_POINT
-
-
-def magnitude_of(flux: np.ndarray) -> np.ndarray:
-    return ZERO_POINT - 2.5 * np.log10(np.maximum(flux, 1))
+from lenslib.surveys import magnitude_of
 
 
 def photometry(images: np.ndarray, bands: str, pixel_scale: float) -> Table:

@@ -85,7 +85,7 @@ class FinderSizes:
     ablation_examples: int  # with none, there are no ablations
     test: int = 0  # simulated objects; arcs are tested on the mock survey instead
     refinement: int = 0  # examples of the arcs finder's second training
-    adaptation: int = 0  # examples among which the real graded pictures are mixed
+    rival_refinement: int = 0  # and of M15's
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ QUICK = Profile(
     finders={
         "quads": FinderSizes(1024, 512, 4096, 256, 0, 1024),
         "spectra": FinderSizes(1536, 512, 60_000, 256, 0, 512),
-        "arcs": FinderSizes(512, 256, 1024, 128, 0, refinement=512, adaptation=256),
+        "arcs": FinderSizes(512, 256, 1024, 128, 0, refinement=512, rival_refinement=64),
     },
     benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16),
 )
@@ -225,8 +225,8 @@ STANDARD = Profile(
     ),
     finders={
         "quads": FinderSizes(327_680, 6144, 1_400_000, 300_000, 40_000, 40_000),
-        "spectra": FinderSizes(160_000, 24_000, 3_000_000, 28_000, 600_000, 6000),
-        "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 30_000, refinement=520_000, adaptation=24_000),
+        "spectra": FinderSizes(160_000, 24_000, 5_000_000, 50_000, 600_000, 6000),
+        "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 30_000, refinement=520_000, rival_refinement=320_000),
     },
     benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400),
 )
@@ -288,7 +288,7 @@ PAPER = Profile(
         "quads": FinderSizes(4_000_000, 20_000, 40_000_000, 10_000_000, 2_000_000, 500_000),
         "spectra": FinderSizes(1_000_000, 100_000, 20_000_000, 1_000_000, 10_000_000, 50_000),
         "arcs": FinderSizes(
-            2_000_000, 20_000, 40_000_000, 8_000_000, 2_000_000, refinement=10_000_000, adaptation=24_000
+            2_000_000, 20_000, 40_000_000, 8_000_000, 2_000_000, refinement=10_000_000, rival_refinement=4_000_000
         ),
     },
     benchmarks=STANDARD.benchmarks,

@@ -2,6 +2,7 @@
 
 import ast
 import fnmatch
+import functools
 import glob
 import io
 import json
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import jupytext
+import numpy as np
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
@@ -30,7 +32,7 @@ def find_notebooks(patterns: Sequence[str] = ()) -> list[Path]:
     """The notebook sources that match, in order. A pattern is a leading number, a word of the name, or a glob."""
     notebooks = sorted((paths.home() / "notebooks").glob("[0-9]*.py"))
     if not notebooks:
-        raise LenslibError(f"no notebooks in {paths.home() / 'notebooks'}; set LENSLIB_HOME to a lenslib checkout")
+        raise LenslibError(f"no notebooks in {paths.home() / 'notebooks'}; `lenslib init` copies them")
     chosen = set()
     for pattern in patterns or ["*"]:
         stem = Path(pattern).name.removesuffix(".py").removesuffix(".ipynb")
@@ -79,12 +81,16 @@ def _parameters(notebooks: list[Path], profile: str, given: Mapping[str, str]) -
     }
 
 
+@functools.cache
+def _packages() -> list[str]:
+    return sorted(f"{package.name} {package.version}" for package in distributions())
+
+
 def _inputs_digest(notebook: Path, parameters: dict[str, Any]) -> str:
     """Everything a notebook's results can depend on, files that its parameters name included."""
     home = paths.home()
     code = [
-        *paths.PACKAGE.rglob("*.py"),
-        *paths.PACKAGE.rglob("*.csv"),
+        *(file for file in paths.PACKAGE.rglob("*.*") if file.is_file() and "__pycache__" not in file.parts),
         *home.glob("data/*.?sv"),
         *home.glob("benchmarks/*.*"),
     ]
@@ -97,9 +103,8 @@ def _inputs_digest(notebook: Path, parameters: dict[str, Any]) -> str:
     ]
     beside = [file.with_name(file.name.replace("coadd-", "redrock-")) for file in named]
     output = str(Path(parameters.get("output") or home).resolve())
-    packages = sorted(f"{package.name} {package.version}" for package in distributions())
-    texts = [file.read_text(encoding="utf-8") for file in [notebook, *sorted(code)]]
-    return digest(texts, parameters, named, beside, output, paths.samples(), packages)
+    texts = [np.fromfile(file, np.uint8) for file in [notebook, *sorted(code)]]
+    return digest(texts, parameters, named, beside, output, paths.samples(), _packages())
 
 
 def _outputs_digest(notebook: Path, profile: str, outputs: list[str]) -> str:

@@ -7,6 +7,15 @@ import numpy as np
 ZERO_POINT = 30.0  # of every image inside lenslib: AB magnitude = 30 - 2.5 log10(flux)
 
 
+def flux_of(magnitude: np.ndarray) -> np.ndarray:
+    return 10 ** (0.4 * (ZERO_POINT - magnitude))
+
+
+def magnitude_of(flux: np.ndarray | float) -> np.ndarray:
+    """No fainter than ZERO_POINT."""
+    return ZERO_POINT - 2.5 * np.log10(np.maximum(flux, 1))
+
+
 @dataclass(frozen=True)
 class ImagingSurvey:
     """Typical conditions, with one value per band in each tuple."""

@@ -188,7 +188,7 @@ for panel, (name, values) in zip(axes, features(training).items(), strict=True):
     assert name != "i magnitude" or abs(area.value - 0.5) < 0.07
 axes[0].set_ylabel("cutouts")
 axes[0].legend(loc="upper left")
-run.figure(figure, "trivial-features", "simulated")
+run.figure(figure, "trivial-features", *samples.data)
 
 # %% [markdown]
 # ## Beside real cutouts

@@ -38,7 +38,8 @@ from lenslib.stamps import instance_normalise, turned
 
 run = Run("11_quads_embeddings", profile, seed)
 sizes = run.profile.quads
-training = QuadSamples.open(sizes, seed, cutouts).cutouts("first half")
+samples = QuadSamples.open(sizes, seed, cutouts)
+training = samples.cutouts("first half")
 
 
 def augmented(count, rng):
@@ -104,7 +105,7 @@ variance.axhline(0.95, color=GREY, linewidth=0.6)
 variance.plot(8, 0.95, "*", color=GREY, markersize=10, label="published")
 variance.set(xlabel="components", ylabel="share of the variance")
 variance.legend(loc="lower right")
-run.figure(figure, "fig6a", "simulated")
+run.figure(figure, "fig6a", *samples.data)
 
 # %% [markdown]
 # ## tSNE
@@ -117,7 +118,7 @@ embedding = TSNE(perplexity=30, max_iter=600, random_state=seed).fit_transform(c
 figure, axes = plt.subplots(figsize=(6, 5.5))
 plot_classes(axes, embedding)
 axes.set(xlabel="tSNE 1", ylabel="tSNE 2")
-run.figure(figure, "fig6b", "simulated")
+run.figure(figure, "fig6b", *samples.data)
 
 # %% [markdown]
 # ## Beside the paper

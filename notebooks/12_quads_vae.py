@@ -39,8 +39,9 @@ from lenslib.stamps import instance_normalise
 
 run = Run("12_quads_vae", profile, seed)
 sizes = run.profile.quads
-models = QuadModels(QuadSamples.open(sizes, seed, cutouts), sizes)
-unseen = models.samples.cutouts("test")[:5000]
+samples = QuadSamples.open(sizes, seed, cutouts)
+models = QuadModels(samples, sizes)
+unseen = samples.cutouts("test")[:5000]
 is_quad = np.asarray(unseen.meta["is_quad"])
 
 # %% [markdown]
@@ -66,7 +67,7 @@ path = " → ".join("{0}×{0} ({1})".format(layer.kernel_size[0], layer.filters)
 title = f"convolutions {path} → gate → {sizes.wide_latent} means and deviations → decoder"
 rows = {"unseen cutout": images, "redrawn": redrawn, "difference in i": (images - redrawn)[..., 2]}
 captions = {"unseen cutout": np.where(is_quad[:10], "quad", "")}
-run.figure(gallery(rows, title, captions=captions), "fig7a", "simulated")
+run.figure(gallery(rows, title, captions=captions), "fig7a", *samples.data)
 
 # %% [markdown]
 # ## Fig. 7B: the classes along single features
@@ -96,7 +97,7 @@ for panel, index in zip(axes, chosen, strict=True):
     )
 axes[0].set_ylabel("cutouts")
 figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-run.figure(figure, "fig7b", "simulated")
+run.figure(figure, "fig7b", *samples.data)
 
 # %% [markdown]
 # ## Fig. 7C: modes of the lower dense layer
@@ -120,7 +121,7 @@ for column, (unit, mode) in enumerate(zip(units, modes, strict=True)):
         axes[row, 0].set_ylabel(band, rotation=0, labelpad=8)
 figure.colorbar(picture, ax=axes, shrink=0.7, label="covariance over the mode's largest")
 figure.supxlabel("each panel is 6.6″ across; north up, east left", size=8)
-run.figure(figure, "fig7c", "simulated")
+run.figure(figure, "fig7c", *samples.data)
 
 # %% [markdown]
 # ## Fig. 7D: how many dimensions
@@ -152,7 +153,7 @@ axes.plot([16, 128], [0.95, 0.99], "*", color="black", markersize=9, label="publ
 axes.plot([12, 64], [0.95, 0.99], "*", color=GREY, markersize=9, label="published, r")
 axes.set(xlabel=f"principal components of {sizes.wide_latent} latent means", ylabel="share of the variance")
 axes.legend(loc="lower right")
-run.figure(figure, "fig7d", "simulated")
+run.figure(figure, "fig7d", *samples.data)
 
 # %% [markdown]
 # ## Beside the paper

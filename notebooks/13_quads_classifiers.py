@@ -73,7 +73,7 @@ for name in ARCHITECTURES:
     axes.plot(history["examples"], history["val_loss"], "o-", markersize=4, label=name)
 axes.set(xlabel="cutouts seen before the refit", ylabel="validation loss, with regularisation", ylim=(0, None))
 axes.legend(ncols=2, loc="lower left")
-run.figure(figure, "learning", "simulated")
+run.figure(figure, "learning", *samples.data)
 
 # %% [markdown]
 # ## Their AUROC
@@ -85,7 +85,7 @@ run.figure(figure, "learning", "simulated")
 # %%
 areas = {name: auroc_by_set(sets, score_sets(models.classifier(name), sets)[0]) for name in ARCHITECTURES}
 table = pd.DataFrame(areas).T.map(str).reset_index(names="network")
-run.table(table, "classifiers", "AUROC with 95% intervals", "simulated", *(["real"] if "real" in sets else []))
+run.table(table, "classifiers", "AUROC with 95% intervals", *samples.data, *(["real"] if "real" in sets else []))
 
 # %%
 for name in ("CNNS", "LensFlow", "NaiveNet", "NaiveNetV2"):
@@ -112,7 +112,7 @@ rows = {
     "polar view": np.asarray(Polar()(images)),
 }
 captions = {"cutout": [kind.replace(" ", "\n", 1) for kind in test.meta["kind"][examples]]}
-run.figure(gallery(rows, "AttnNet's masks and the polar view", captions=captions), "attention", "simulated")
+run.figure(gallery(rows, "AttnNet's masks and the polar view", captions=captions), "attention", *samples.data)
 
 # %% [markdown]
 # ## Hyperband
@@ -147,7 +147,7 @@ axes[1, 3].text(
 )
 figure.colorbar(points, ax=axes[0], label="epochs given")
 figure.supylabel("validation cross-entropy")
-run.figure(figure, "hyperband", "simulated")
+run.figure(figure, "hyperband", *samples.data)
 
 # %% [markdown]
 # ## Softmax against sigmoid
@@ -170,12 +170,13 @@ for place, (output, colour) in enumerate((("softmax", BLUE), ("sigmoid", ORANGE)
             plot_estimates(panel, [place + 0.1 * (repeat - (sizes.output_seeds - 1) / 2)], [area], color=colour)
             panel.set(title=f"{name} objects", xticks=[0, 1], xticklabels=["softmax", "sigmoid"], xlim=(-0.5, 1.5))
 figure.supylabel("AUROC, one point per seed")
-run.figure(figure, "softmax", *compared)
+run.figure(figure, "softmax", *samples.data, *list(compared)[1:])
 
 # %% [markdown]
 # ## Beside the paper
 #
-# Rows for the mixed set are marked `simulated`, since half of it is.
+# Rows for the mixed set are marked `simulated`, since half of it is. With the samples present, 15% of the simulated
+# cutouts lie on real galaxies, which the figures call `injected`.
 
 # %%
 run.finish()

@@ -43,7 +43,7 @@ sizes = run.profile.quads
 samples = QuadSamples.open(sizes, seed, cutouts)
 models = QuadModels(samples, sizes)
 sets = evaluation_sets(samples, real_objects(cutouts))
-shown_data = ["simulated", "real"] if "real" in sets else ["simulated"]
+shown_data = [*samples.data, "real"] if "real" in sets else samples.data
 mixed_name = "mixed set" if "real" in sets else "mixed set (simulated only: no real objects at hand)"
 colours = {"Argus": BLUE, "AttnNet": ORANGE}
 
@@ -82,7 +82,7 @@ title = (
     "both branches (128 + 64) → softmax"
 )
 rows = {name: stamps + 0.5 for name, stamps in rows.items()}  # normalising puts the sky below zero
-run.figure(gallery(rows, title, stretch=3), "fig11", "simulated")
+run.figure(gallery(rows, title, stretch=3), "fig11", *samples.data)
 
 # %% [markdown]
 # ## Table 2
@@ -175,7 +175,7 @@ run.figure(figure, "fig13", *shown_data)
 
 # %%
 rows, captions = {}, {}
-for name in reversed(shown_data):
+for name in (name for name in ("real", "simulated") if name in sets):
     score = scores["Argus"][name]
     worst = [row for row in np.argsort(-score) if not sets[name].meta["is_quad"][row]][:9]
     rows[name] = sets[name].images[worst]
@@ -227,16 +227,15 @@ for threshold in sorted([0.5, *np.quantile(on_validation, [0.2, 0.5])]):
     )
     rates = np.array([false_rate.value, false_rate.high, false_rate.low])
     precisions = [metrics.purity(recall.value, rates, prevalence) for prevalence in (0.5, 1e-3, 1e-4)]
-    rows.append(
-        (f"{threshold:.3f}", *("{:.2%} ({:.2%}–{:.2%})".format(*each) for each in (recall, false_rate, *precisions)))
-    )
+    rows.append((f"{threshold:.3f}", *(f"{metrics.Estimate(*each):.2%}" for each in (recall, false_rate, *precisions))))
 columns = ["threshold", "recall", "false-positive rate", "precision, balanced", "at 1 in 1,000", "at 1 in 10,000"]
-run.table(pd.DataFrame(rows, columns=columns), "rarity", "Argus when quads are rare", "simulated")
+run.table(pd.DataFrame(rows, columns=columns), "rarity", "Argus when quads are rare", *samples.data)
 
 # %% [markdown]
 # ## Beside the paper
 #
-# Rows for the mixed set are marked `simulated`, since half of it is.
+# Rows for the mixed set are marked `simulated`, since half of it is. With the samples present, 15% of the simulated
+# cutouts lie on real galaxies, which the figures call `injected`.
 
 # %%
 run.finish()

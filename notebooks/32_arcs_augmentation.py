@@ -28,6 +28,7 @@ prevalence = 0.0001  # the share of lenses that the mock survey is reweighted to
 
 # %%
 from dataclasses import replace
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -252,16 +253,7 @@ else:
 # Each row counts the look-alikes that must be accepted to keep half, or 80%, of the lenses. *Removed* compares that
 # with the first row, on the same resampled pictures. An AUROC whose interval includes 0.5 is no better than chance.
 
-
 # %%
-def removed_at(recall):
-    def statistic(labels, before, after):
-        rates = [metrics.false_rate_at_recall(labels, score, recall) for score in (before, after)]
-        return 1 - rates[1] / rates[0] if rates[0] else np.nan
-
-    return statistic
-
-
 if stamps is not None:
     rows = []
     for name, score in real_scores.items():
@@ -271,7 +263,12 @@ if stamps is not None:
         }
         for recall in (0.5, 0.8):
             share = metrics.bootstrap(
-                removed_at(recall), labels, real_scores["not fine-tuned"], score, groups=groups, draws=200
+                partial(metrics.false_removed, recall=recall),
+                labels,
+                real_scores["not fine-tuned"],
+                score,
+                groups=groups,
+                draws=200,
             )
             row[f"false at {recall:.0%}"] = round(metrics.false_rate_at_recall(labels, score, recall) * np.sum(~labels))
             row[f"removed at {recall:.0%}"] = f"{share:.0%}" if rows else ""

@@ -92,8 +92,8 @@ bottom.legend(loc="upper right")
 run.figure(figure, "spectra-filter", "simulated")
 
 # %% [markdown]
-# Most peaks are something else: the quasar's own lines, sky residuals, cosmic rays. So a small network judges each
-# proposal from about a hundred numbers, in five groups:
+# Most peaks are something else: the quasar's own lines, sky residuals, cosmic rays. So four small networks, whose
+# logits are averaged, judge each proposal from about a hundred numbers, in five groups:
 #
 # | group | tells it |
 # | --- | --- |

@@ -12,10 +12,10 @@
 # **Trains** the finder behind `lenslib search arcs`, and **compares** it with the fine-tuned transformers of Grespan et
 # al. 2024 (notebook 32).
 #
-# **Data.** It trains on **simulated** scenes, some of them **injected** into real sky, and last on the **real** graded
-# pictures of Space Warps, whose scores are therefore given out of fold. It is tested on the mock survey of notebook 30
-# and on **real** KiDS candidates and galaxies that no choice was made on. The `standard` profile with the samples gives
-# the shipped weights. In `quick` every network is barely trained, so the shipped finder is shown too.
+# **Data.** It trains on **simulated** scenes, some of them **injected** into real sky. It is tested on the mock survey
+# of notebook 30, on the **real** graded pictures of Space Warps, and on **real** KiDS candidates and galaxies. The
+# `standard` profile with the samples gives the shipped weights. In `quick` every network is barely trained, so the
+# shipped finder is shown too.
 
 # %% tags=["parameters"]
 profile = "quick"
@@ -35,14 +35,14 @@ from lenslib.cache import cached_folder, cached_table
 from lenslib.containers import Cutouts
 from lenslib.finders.cascade import cutout_scores
 from lenslib.io.kids_samples import FIELD_PIXEL
-from lenslib.io.space_warps import read_stamps
+from lenslib.io.space_warps import PICTURE_SCALE, read_stamps
 from lenslib.models.training import load_history
 from lenslib.photometry import photometry
 from lenslib.pipeline import finder_tests
 from lenslib.pipeline.arc_models import ArcModels
-from lenslib.pipeline.finder_adaptation import PICTURE_SCALE, folds
+from lenslib.pipeline.arc_training import tile_cutouts
 from lenslib.pipeline.finder_models import ImageFinders, scene_scores, with_shipped
-from lenslib.pipeline.finder_rivals import rival, rival_scores
+from lenslib.pipeline.finder_rivals import refined_rival, rival, rival_scores
 from lenslib.pipeline.finder_training import processor_seconds
 from lenslib.pipeline.kids_field import candidate_cutouts
 from lenslib.pipeline.kids_survey import KidsSurvey
@@ -80,34 +80,29 @@ run.figure(
 #
 # A screen and a judge train as in notebook 40. At that point their mistakes among the real galaxies that they may train
 # on are smooth, compact ones. So a second training has only lenses whose arcs stand out as a feature of their own, and
-# adds flat-topped discs to the negatives. A short last stretch mixes in the Space Warps pictures. The output is then
+# adds flat-topped discs to the negatives. The output is then
 # shifted so that 3% of the validation set's negatives, which are far harder than a survey's, reach 0.5.
 #
 # The rivals are M15 fine-tuned with the paper's best augmentation (RFT, notebook 32), and M15 trained on from its
-# pre-training with the finder's examples. That M15 has less time than the finder, so a *short* finder, which has far
-# less time than M15, is compared too.
+# pre-training through the same two trainings as the finder, for at least as long. It is slower, so it sees fewer
+# examples in that time. It is scored after each training, and the better of the two counts.
 
 # %%
-stamps = read_stamps()
 trained = models.refined()
-final = trained if stamps is None else models.adapted(stamps)
-finders = with_shipped(models.finder(final), ship)
+finders = with_shipped(models.finder(trained), ship)
 kids = KidsSurvey.open(run.profile.arcs, seed)
 transformers = ArcModels(kids, run.profile.arcs, seed)
-further = cached_folder(rival, transformers.folder("M15"), models.sets, sizes.rival_examples, seed)
-ablations = models.ablations()
-short = {"short finder": [ablations["everything"]]} if ablations else {}
+first = cached_folder(rival, transformers.folder("M15"), models.sets, sizes.rival_examples, seed)
+second = cached_folder(refined_rival, models.refinement(first), sizes.rival_refinement, seed)
+further = {"M15, first training": first, "M15, both trainings": second}
+stages = {"finder": [models.trained(), trained], "M15, first training": [first], "M15, both trainings": [first, second]}
 effort = [
     (
         name,
-        f"{sum(load_history(folder)['examples'][-1] for folder in folders):,}",
+        f"{sum(load_history(each)['examples'][-1] for each in folders):,}",
         f"{processor_seconds(*folders) / 60:.1f}",
     )
-    for name, folders in (
-        *short.items(),
-        ("finder", {models.trained(), trained, final}),
-        ("M15, same examples", {further}),
-    )
+    for name, folders in stages.items()
 ]
 table = pd.DataFrame(effort, columns=["model", "examples", "processor minutes"])
 run.table(table, "arcs-effort", "Training on the finder's examples", *training_data)
@@ -123,12 +118,11 @@ tiles = kids.tiles["search"]
 objects = transformers.scored("search", "M15", transformers.best_recipe)
 is_lens = np.asarray(objects["is_lens"])
 rivals = {"M15, RFT": np.asarray(objects["score"])}
-rivals["M15, same examples"] = np.asarray(cached_table(finder_tests.rival_on_tiles, further, tiles)["score"])
+for name, folder in further.items():
+    rivals[name] = np.asarray(cached_table(finder_tests.rival_on_tiles, folder, tiles)["score"])
 scores = {
-    name: np.concatenate(
-        [cutout_scores(finder, batch, KIDS.pixel_scale)[:, 0] for batch in finder_tests.tile_cutouts(tiles)]
-    )
-    for name, finder in (finders | {name: models.finder(folders[0]) for name, folders in short.items()}).items()
+    name: np.concatenate([cutout_scores(finder, batch, KIDS.pixel_scale)[:, 0] for batch in tile_cutouts(tiles)])
+    for name, finder in finders.items()
 }
 run.figure(
     roc_figure(is_lens, scores | rivals, f"{len(objects):,} objects of the mock survey"), "arcs-roc", "simulated"
@@ -144,9 +138,11 @@ facts = {
 }
 for kind in ("massive galaxy", "ring galaxy", "merger", "spiral"):
     facts[f"of those: {kind}"] = counted(score[objects["kind"] == kind] >= 0.5)
-some = next(finder_tests.tile_cutouts(tiles))
-for name, turn in (("mirrored", 4), ("turned by 90°", 1)):
-    copy = cutout_scores(shipped, Cutouts(turned(some.images, turn), some.meta, KIDS.bands), KIDS.pixel_scale)[:, 0]
+some = next(tile_cutouts(tiles))
+copies = {"mirrored": turned(some.images, 4), "turned by 90°": turned(some.images, 1)}
+copies["turned by 30°"] = ndimage.rotate(some.images, 30, (1, 2), reshape=False, mode="mirror")
+for name, images in copies.items():
+    copy = cutout_scores(shipped, Cutouts(images, some.meta, KIDS.bands), KIDS.pixel_scale)[:, 0]
     facts[f"{name}: score changes by over 0.05"] = counted(np.abs(copy - score[: len(some)]) > 0.05)
 run.table(
     pd.DataFrame(facts.items(), columns=["", "shipped finder"]), "arcs-threshold", "At the threshold", "simulated"
@@ -158,9 +154,9 @@ run.table(
 # As in notebook 40, on the validation scenes under all conditions and under KiDS's alone.
 
 # %%
-variants = {f"short: {name}": (models.finder(folder), (0, 1)) for name, folder in ablations.items()}
+variants = {f"short: {name}": (models.finder(folder), (0, 1)) for name, folder in models.ablations().items()}
 steps = {"screen alone": (1, 1), "judge in one orientation": (0, 1)}
-variants |= {f"full: {name}": (models.finder(final), gates) for name, gates in steps.items()}
+variants |= {f"full: {name}": (models.finder(trained), gates) for name, gates in steps.items()}
 rows = []
 for name, (finder, gates) in variants.items():
     pairs = (scene_scores(finder, each, gates) for each in (validation, replace(validation, wide=False)))
@@ -179,58 +175,36 @@ run.table(table, "arcs-ablation", f"Ablations; short trainings have {sizes.ablat
 # %% [markdown]
 # ## On real pictures: Space Warps
 #
-# Volunteers picked every one of these as a possible lens, so the negatives are hard. Each picture is scored by a finder
-# whose last stretch left out its fold. The look-alikes that we simulate were chosen with the first fold's pictures in
-# view, so the other folds are also given alone.
+# Volunteers picked every one of these as a possible lens, so the negatives are hard. No network here has trained on
+# them; notebook 51 does that. The look-alikes that we simulate were chosen with a quarter of the pictures in view, so
+# the rest are also given alone.
 
 # %%
-if stamps is not None:
+if (stamps := read_stamps()) is not None:
     labels, groups = np.asarray(stamps.meta["is_lens"]), np.asarray(stamps.meta["object"])
-    parts, out_of_fold = folds(stamps, run.profile.arcs.folds), np.zeros(len(stamps))
-    for seen, unseen in parts:
-        out_of_fold[unseen] = cutout_scores(models.finder(models.adapted(stamps[seen])), stamps[unseen], PICTURE_SCALE)[
-            :, 0
-        ]
+    unviewed, found = metrics.folds(labels, groups, 4)[0][0], cutout_scores(shipped, stamps, PICTURE_SCALE)[:, 0]
+    real_scores = {"finder": found}
+    for name, folder in further.items():
+        real_scores[name] = rival_scores(folder, "arcs", finder_tests.in_batches(stamps, PICTURE_SCALE, "arcs"))
     centre = stamps.central(31).images.mean(axis=(1, 2))
-    real_scores = {
-        "finder trained here, out of fold": out_of_fold,
-        "the same before any real picture": cutout_scores(models.finder(trained), stamps, PICTURE_SCALE)[:, 0],
-        "M15, same examples": rival_scores(further, "arcs", finder_tests.in_batches(stamps, PICTURE_SCALE, "arcs")),
-        "trivial: redder": centre[:, 0] / centre[:, 2],
-    }
-    rows = [
-        (
-            name,
-            *(
-                f"{metrics.bootstrap(metrics.auroc, labels[kept], each[kept], groups=groups[kept]):.3f}"
-                for kept in (slice(None), parts[0][0])
-            ),
-            *("" if "trivial" in name else np.sum(each[kept] >= 0.5) for kept in (labels, ~labels)),
-        )
-        for name, each in real_scores.items()
-    ]
-    columns = [
-        "model",
-        "AUROC",
-        "without the first fold",
-        f"of {labels.sum()} lenses at 0.5",
-        f"of {np.sum(~labels)} others",
-    ]
-    display(
-        run.table(
-            pd.DataFrame(rows, columns=columns),
-            "arcs-space-warps",
-            "Space Warps; its volunteers reach 0.863 (published grades)",
-            "real",
-        )
-    )
+    real_scores["trivial: redder"] = centre[:, 0] / centre[:, 2]
+    rows = []
+    for name, each in real_scores.items():
+        row = {"model": name}
+        for column, kept in (("AUROC", slice(None)), ("without that quarter", unviewed)):
+            row[column] = f"{metrics.bootstrap(metrics.auroc, labels[kept], each[kept], groups=groups[kept]):.3f}"
+        for column, kept in (("lenses at 0.5", labels), ("others", ~labels)):
+            row[f"of {kept.sum()} {column}"] = "" if "trivial" in name else np.sum(each[kept] >= 0.5)
+        rows.append(row)
+    title = "Space Warps; its volunteers reach 0.863 (published grades)"
+    display(run.table(pd.DataFrame(rows), "arcs-space-warps", title, "real"))
 
-    best, others = (np.flatnonzero(kept)[np.argsort(-out_of_fold[kept])] for kept in (labels, ~labels))
+    best, others = (np.flatnonzero(kept)[np.argsort(-found[kept])] for kept in (labels, ~labels))
     chosen = {"best lenses": best[:9], "worst lenses": best[-9:], "worst look-alikes": others[:9]}
-    captions = {name: [f"{each:.2f}" for each in out_of_fold[rows]] for name, rows in chosen.items()}
+    captions = {name: [f"{each:.2f}" for each in found[rows]] for name, rows in chosen.items()}
     rows = {name: stamps.central(KIDS.size).images[rows] for name, rows in chosen.items()}
     run.figure(
-        gallery(rows, "Out-of-fold scores", captions=captions, survey=KIDS, note="i, r, g"),
+        gallery(rows, "The finder's scores", captions=captions, survey=KIDS, note="i, r, g"),
         "arcs-space-warps-gallery",
         "real",
     )

@@ -9,12 +9,12 @@ from lenslib.photometry import find_sources, photometry
 from lenslib.pipeline.kids_field import candidate_cutouts, field_cutouts, field_galaxies
 from lenslib.simulate.arcs import lensed_light
 from lenslib.simulate.field_objects import KINDS
-from lenslib.simulate.imaging import Layer, Sersic, add_noise, conditions_of, flux_of
+from lenslib.simulate.imaging import Layer, Sersic, add_noise, conditions_of
 from lenslib.simulate.kids import MASSIVE, simulate_challenge, simulate_survey, tile_conditions
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.reference import LensScene, Lenstronomy
 from lenslib.stamps import resampled, sky_noise
-from lenslib.surveys import KIDS
+from lenslib.surveys import KIDS, flux_of
 
 FIRST, AXIS = np.array([0]), Layer(KIDS, 1).axis
 

@@ -126,7 +126,11 @@ def test_real_folders_go_through_and_ordinary_elgs_do_not_top_the_ranking(sample
 )
 def test_catalogues_as_people_save_them(tmp_path, text):
     (tmp_path / "c.csv").write_text(text, encoding="utf-8")
-    assert [values.item() for values in read_objects(tmp_path / "c.csv").values()] == [b"39627969840291993", pytest.approx(150.125, abs=1e-9), -0.5]
+    assert [values.item() for values in read_objects(tmp_path / "c.csv").values()] == [
+        b"39627969840291993",
+        pytest.approx(150.125, abs=1e-9),
+        -0.5,
+    ]
 
 
 @given(st.integers(-(2**63), 2**63 - 1), st.sampled_from(["c.fits", "c.ecsv", "c.vot", "c.csv"]))

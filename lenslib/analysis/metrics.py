@@ -51,6 +51,13 @@ def bootstrap(
     return Estimate(float(statistic(*arrays)), float(low), float(high))
 
 
+def folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int = 0) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each fold the rows to train on and the rows to score, with each group kept together."""
+    from sklearn.model_selection import StratifiedGroupKFold  # takes a second to start
+
+    return list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups))
+
+
 def grouped_fraction(successes: np.ndarray, groups: np.ndarray) -> Estimate:
     """A fraction whose trials share objects. Never narrower than Wilson's interval, so 100% is not called certain."""
     plain, grouped = fraction(successes), bootstrap(np.mean, successes, groups=groups)
@@ -124,6 +131,12 @@ def false_rate_at_recall(labels: np.ndarray, scores: np.ndarray, recall: float) 
     if labels.all() or not labels.any():
         return np.nan
     return float(np.mean(scores[~labels] >= -np.quantile(-scores[labels], recall, method="inverted_cdf")))
+
+
+def false_removed(labels: np.ndarray, before: np.ndarray, after: np.ndarray, recall: float) -> float:
+    """The share of the false positives under the scores `before` that are gone `after`, at the same recall."""
+    rates = [false_rate_at_recall(labels, scores, recall) for scores in (before, after)]
+    return 1 - rates[1] / rates[0] if rates[0] else np.nan
 
 
 def recall_at_false_rate(labels: np.ndarray, scores: np.ndarray, rate: float) -> float:

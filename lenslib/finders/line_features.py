@@ -36,14 +36,9 @@ SURROUNDINGS = np.r_[-200:-28:8, 32:204:8]
 # The source's other lines, then where the neighbours would be if the doublet were really some other line.
 COMPANIONS = np.array([*TYPICAL_FLUXES, NII, QUASAR_NARROW["Hγ"], QUASAR_NARROW["[Ne III] 3869"]])
 MISTAKEN = (
-    (OIII[1], OIII[0]),
-    (OIII[1], OII_CENTRE),
-    (OIII[0], OIII[1]),
-    (HBETA, OIII[1]),
-    (HALPHA, NII),
-    (HALPHA, OIII[1]),
+    *((OIII[1], OIII[0]), (OIII[1], OII_CENTRE), (OIII[0], OIII[1]), (HBETA, OIII[1]), (HALPHA, NII)),
+    *((HALPHA, OIII[1]), (NII, HALPHA), (SII, HALPHA), (OIII[1], HBETA)),
 )
-MISTAKEN += ((NII, HALPHA), (SII, HALPHA), (OIII[1], HBETA))  # type: ignore[assignment]
 STRONG = np.array([OII_CENTRE, HBETA, *OIII, HALPHA, NII, SII, QUASAR_NARROW["[S II] 6731"]])
 OWN_LINES = (STRONG, np.array([*QUASAR_NARROW.values(), *QUASAR_WEAK]), np.array(list(QUASAR_BROAD.values())))
 BROAD = np.array([QUASAR_BROAD[name] for name in ("C III]", "Mg II", "Hβ", "Hα")])

@@ -14,6 +14,7 @@ BLOCK = 8  # pixels that share a value of the continuum
 REACH = 6  # blocks either side in the continuum's running median
 LINE_SIGMA, HALF_KERNEL = 2.3, 7  # pixels: about 70 km/s
 OWN_LINE_KMS, OWN_LINE_SNR = 600.0, 3.5  # near the quasar's own lines a proposal ranks no higher than this S/N
+LANES = 128  # partial sums, which the processor can add at once
 
 PIXELS = DESI_WAVE.size
 BLOCKS = PIXELS // BLOCK
@@ -57,14 +58,17 @@ class Filtered(NamedTuple):
 def _continuum(flux: np.ndarray, ivar: np.ndarray, result: np.ndarray) -> None:
     """A running median of block means, which narrow lines do not move, lightly smoothed."""
     means, medians = np.empty(BLOCKS + 2 * REACH, np.float32), np.empty(BLOCKS + 4, np.float32)
-    ranks, last, first = np.empty(BLOCKS, np.int32), np.float32(0), -1
+    last, first = np.float32(0), -1
+    levels, totals = np.empty(BLOCKS, np.float32), np.empty(BLOCKS, np.float32)
     for block in range(BLOCKS):
         light = total = np.float32(0)
         for pixel in range(BLOCK):
             light += flux[block * BLOCK + pixel] * ivar[block * BLOCK + pixel]
             total += ivar[block * BLOCK + pixel]
-        if total > 0:
-            last, first = light / total, block if first < 0 else first
+        levels[block], totals[block] = light / total, total
+    for block in range(BLOCKS):
+        if totals[block] > 0:
+            last, first = levels[block], block if first < 0 else first
         elif block > 2 * REACH:  # a gap repeats what came before it
             last = means[block - 1]
         means[block + REACH] = last
@@ -77,13 +81,10 @@ def _continuum(flux: np.ndarray, ivar: np.ndarray, result: np.ndarray) -> None:
     for one in range(2 * REACH + 1):  # the median is the largest value with at most REACH below it
         values = means[one:]
         for block in range(BLOCKS):
-            ranks[block] = 0
-        for other in range(2 * REACH + 1):
-            others = means[other:]
-            for block in range(BLOCKS):
-                ranks[block] += np.int32(others[block] < values[block])
-        for block in range(BLOCKS):
-            medians[block + 2] = max(medians[block + 2], values[block] if ranks[block] <= REACH else np.float32(-1e30))
+            rank = np.int32(0)
+            for other in range(2 * REACH + 1):
+                rank = np.int32(rank + (means[block + other] < values[block]))
+            medians[block + 2] = max(medians[block + 2], values[block] if rank <= REACH else np.float32(-1e30))
     medians[0] = medians[1] = medians[2]
     medians[BLOCKS + 2] = medians[BLOCKS + 3] = medians[BLOCKS + 1]
     for block in range(BLOCKS):
@@ -98,16 +99,16 @@ def _correlate(
 ) -> float:
     """Fill `signal` and `weight`, and return the scatter of the S/N."""
     excess, known = np.empty(PIXELS + 2 * HALF_KERNEL, np.float32), np.empty(PIXELS + 2 * HALF_KERNEL, np.float32)
-    for pixel in range(PIXELS + 2 * HALF_KERNEL):
-        excess[pixel] = known[pixel] = 0
+    excess[:HALF_KERNEL] = known[:HALF_KERNEL] = 0
+    excess[BLOCKS * BLOCK :] = known[BLOCKS * BLOCK :] = 0
     for block in range(BLOCKS):
-        level, slope = continuum[block], (continuum[min(block + 1, BLOCKS - 1)] - continuum[max(block - 1, 0)]) / 16
+        level, rise = continuum[block], continuum[min(block + 1, BLOCKS - 1)] - continuum[max(block - 1, 0)]
         for step in range(BLOCK):
-            pixel = block * BLOCK + step
-            excess[pixel + HALF_KERNEL] = (flux[pixel] - level - np.float32(slope) * np.float32(step - 3.5)) * ivar[
-                pixel
-            ]
-            known[pixel + HALF_KERNEL] = ivar[pixel]
+            signal[block * BLOCK + step] = level + rise * np.float32((step - 3.5) / 16)
+    for pixel in range(BLOCKS * BLOCK):
+        excess[pixel + HALF_KERNEL] = (flux[pixel] - signal[pixel]) * ivar[pixel]
+    for pixel in range(BLOCKS * BLOCK):
+        known[pixel + HALF_KERNEL] = ivar[pixel]
     for pixel in range(PIXELS):
         light = total = np.float32(0)
         for tap in range(2 * HALF_KERNEL + 1):
@@ -115,15 +116,17 @@ def _correlate(
             total += KERNEL[tap] * KERNEL[tap] * known[pixel + tap]
         signal[pixel], weight[pixel] = light, total
     signal[PIXELS] = weight[PIXELS] = 0
-    counted, spread = 0, np.float32(1e30)
+    counted, spread, lanes = 0, np.float32(1e30), np.empty(LANES, np.float32)
+    excess[PIXELS // 4 : PIXELS // 4 + LANES] = 0
     for sample in range(PIXELS // 4):
         excess[sample] = abs(signal[4 * sample]) / np.sqrt(weight[4 * sample] + np.float32(1e-30))
         counted += weight[4 * sample] > 0
     for _ in range(3):  # the mean size of the S/N, with lines clipped
-        summed = np.float32(0)
-        for sample in range(PIXELS // 4):
-            summed += min(excess[sample], np.float32(2.5) * spread)
-        spread = np.float32(1.26 * summed / max(counted, 1) + 1e-6)
+        lanes[:] = 0
+        for turn in range(PIXELS // 4 // LANES + 1):
+            for lane in range(LANES):
+                lanes[lane] += min(excess[turn * LANES + lane], np.float32(2.5) * spread)
+        spread = np.float32(1.26 * lanes.sum() / max(counted, 1) + 1e-6)
     return float(spread)
 
 

@@ -1,10 +1,13 @@
 """The real KiDS pixels among the samples, at `surveys.ZERO_POINT`. Each reader gives None if its files are absent."""
 
+from pathlib import Path
+
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
 
+from lenslib.cache import cached_folder
 from lenslib.containers import Cutouts
 from lenslib.io.discovery import bare_name
 from lenslib.io.samples import sample_files
@@ -15,12 +18,15 @@ CANDIDATE_ZERO_POINT = 24.7  # estimated, since the headers have none
 BOLOGNA_MASK = 100
 
 
+def _unpack_field(folder: Path, files: list[Path]) -> None:
+    planes = {file.stem: fits.getdata(file, 1) for file in files}
+    np.save(folder / "field.npy", np.stack([planes[band] for band in KIDS.bands], -1).astype("f4") * KIDS_UNIT)
+
+
 def wide_field() -> np.ndarray | None:
     """(2600, 2600, 4) in ugri, with pixels of FIELD_PIXEL."""
-    files = {file.stem: file for file in sample_files("kids_wide_field")}
-    return (
-        np.stack([fits.getdata(files[band], 1) for band in KIDS.bands], -1).astype("f4") * KIDS_UNIT if files else None
-    )
+    files = sample_files("kids_wide_field")
+    return np.load(cached_folder(_unpack_field, files) / "field.npy", mmap_mode="c") if files else None
 
 
 def native_cutout() -> np.ndarray | None:

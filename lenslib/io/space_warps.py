@@ -13,7 +13,8 @@ from lenslib.cache import atomic
 from lenslib.containers import Cutouts
 
 FOLDER = "spacewarps_cfhtls"
-CENTRE, SIDE, SIZE = 243, 375.9, 121  # the square of an original PNG that becomes a stamp of 0.2 arcsec pixels
+PICTURE_SCALE = 0.2  # arcsec a pixel
+CENTRE, SIDE, SIZE = 243, 375.9, 121  # the square of an original PNG that becomes a stamp
 
 
 def stamps_file() -> Path:

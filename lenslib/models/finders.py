@@ -14,7 +14,7 @@ from lenslib.models.layers import register
 from lenslib.models.training import fast_dtype
 
 # For each stage of a network: its channels, the stride of its first convolution, and the residual ones that follow.
-STAGES = {
+STAGES: dict[str, dict[str, tuple[tuple[int, int, int], ...]]] = {
     "arcs": {
         "screen": ((16, 2, 0), (32, 2, 0), (32, 2, 1), (48, 2, 0)),
         "judge": ((32, 2, 0), (64, 2, 2), (96, 2, 1), (96, 2, 0)),
@@ -25,6 +25,7 @@ STAGES = {
     },
 }
 OUTPUTS = {"arcs": 1, "quads": 2}
+MEMBERS = 4
 
 
 @register
@@ -60,18 +61,24 @@ def image_networks(kind: str, dtype: str | None = None) -> keras.Model:
     size, dtype = GRIDS[kind].size, dtype or fast_dtype()
     planes = keras.Input((CHANNELS, size, size))
     image = layers.Permute((2, 3, 1), dtype=dtype)(planes)
-    towers = [_tower(image, stages, OUTPUTS[kind], name, dtype) for name, stages in STAGES[kind].items()]  # type: ignore[attr-defined]
+    towers = [_tower(image, stages, OUTPUTS[kind], name, dtype) for name, stages in STAGES[kind].items()]
     return keras.Model(planes, layers.Concatenate()(towers), name=f"{kind}-finder")
 
 
 def line_network(inputs: int) -> keras.Model:
-    """The logit that a proposed redshift is a real source, from its features."""
-    hidden = features = keras.Input((inputs,))
-    for units in (256, 128, 64):
-        hidden = layers.Dropout(0.15)(layers.Dense(units, "relu", kernel_initializer="he_normal")(hidden))
-    return keras.Model(
-        features, layers.Dense(1, kernel_initializer="zeros", name="judge")(hidden), name="spectra-finder"
-    )
+    """The logits that a proposed redshift is a real source, from MEMBERS networks that train side by side."""
+    features, logits = keras.Input((inputs,)), []
+    for _ in range(MEMBERS):
+        hidden = features
+        for units in (128, 64, 64):
+            hidden = layers.Dropout(0.1)(layers.Dense(units, "relu", kernel_initializer="he_normal")(hidden))
+        logits.append(layers.Dense(1, kernel_initializer="zeros")(hidden))
+    return keras.Model(features, layers.Concatenate()(logits), name="spectra-finder")
+
+
+def line_judge(members: keras.Model) -> keras.Model:
+    """The mean of a `line_network`'s logits. Where a spectrum is unlike any mock, their errors partly cancel."""
+    return keras.Model(members.input, layers.Average(name="judge")(members.layers[-1].input))
 
 
 def export(model: keras.Model, folder: Path, names: Sequence[str]) -> None:

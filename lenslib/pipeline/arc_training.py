@@ -9,8 +9,8 @@ from pathlib import Path
 import keras
 import numpy as np
 from astropy.table import Table
-from sklearn.model_selection import StratifiedGroupKFold
 
+from lenslib.analysis import metrics
 from lenslib.analysis.selection import is_target
 from lenslib.containers import Cutouts
 from lenslib.io.kids import Tile
@@ -123,8 +123,8 @@ def fine_tuned(folder: Path, encoder: Encoder, start: Path, pool: Path, recipe: 
 def out_of_fold_scores(encoder: Encoder, start: Path, stamps: Cutouts, recipe: Recipe, folds: int, views: int) -> Table:
     """Each stamp's `score` from a network fine-tuned without any stamp of its `object`."""
     inputs, is_lens = encoder.inputs(stamps.images, stamps.bands), np.asarray(stamps.meta["is_lens"])
-    splitter, scores = StratifiedGroupKFold(folds, shuffle=True, random_state=recipe.seed), np.zeros(len(stamps))
-    for seen, unseen in splitter.split(inputs, is_lens, stamps.meta["object"]):
+    scores = np.zeros(len(stamps))
+    for seen, unseen in metrics.folds(is_lens, stamps.meta["object"], folds, recipe.seed):
         with tempfile.TemporaryDirectory() as scratch:
             lenses, negatives = inputs[seen[is_lens[seen]]], inputs[seen[~is_lens[seen]]]
             _fine_tune(Path(scratch), encoder, start, lenses, negatives, recipe, views)
@@ -143,12 +143,17 @@ def challenge_scores(encoder: Encoder, folder: Path, test_set: Path) -> Table:
     return Table({"score": apply_network(encoder, folder, load_set(test_set))})
 
 
+def tile_cutouts(tiles: list[Tile]) -> Iterator[Cutouts]:
+    """Of the targets, in the order of `ArcModels.scored`."""
+    for tile in tiles:
+        catalogue = tile.catalogue()
+        yield from tile.cutouts(catalogue[is_target(catalogue)])
+
+
 def tile_scores(encoder: Encoder, folder: Path, tiles: list[Tile]) -> Table:
     """`ID` and `score` of each target of the tiles that has a whole cutout."""
     model, ids, scores = network(encoder, folder), [], []
-    for tile in tiles:
-        catalogue = tile.catalogue()
-        for batch in tile.cutouts(catalogue[is_target(catalogue)]):
-            ids += batch.meta["id"].tolist()
-            scores += predict(model, encoder.inputs(batch.images, batch.bands)).tolist()
+    for batch in tile_cutouts(tiles):
+        ids += batch.meta["id"].tolist()
+        scores += predict(model, encoder.inputs(batch.images, batch.bands)).tolist()
     return Table({"ID": np.array(ids, str), "score": np.array(scores, np.float32)})

@@ -1,8 +1,11 @@
 """The endless stream of cutouts that the image finders, and the networks they are compared with, train on."""
 
 import functools
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -33,29 +36,45 @@ REAL_BACKGROUND_SHARE = 0.1
 HOME_SHARE = {"arcs": 0.35, "quads": 0.5}  # of fluxes have the depth and calibration of the paper's survey
 
 
-def _draw_scenes(folder: Path, kind: str, role: str, count: int, seed: int) -> None:
-    from lenslib.simulate.arc_scenes import (  # lenstronomy is slow to start, and a cached set needs none
-        arc_scenes,
-        discernible,
-    )
-    from lenslib.simulate.quad_scenes import quad_scenes
+class Block(NamedTuple):
+    """Scenes: `light` (n, size, size, bands), `kinds`, each lens's `strengths` by band, and some lensed `signals`."""
 
-    size, kinds, strengths, signals = GRIDS[kind].size, [], [], []  # type: ignore[var-annotated]
+    light: np.ndarray
+    kinds: np.ndarray
+    strengths: np.ndarray
+    signals: np.ndarray
+
+
+def store_scenes(folder: Path, kind: str, count: int, draw: Callable[[int], Block]) -> None:
+    """As `Examples` reads them. `draw(start)` gives the BLOCK_SIZE scenes from that row, or the rest."""
+    size, parts = GRIDS[kind].size, defaultdict(list)
     store = np.lib.format.open_memmap(folder / "light.npy", "w+", np.float16, (count, 4, size, size))
     for start in tqdm(range(0, count, BLOCK_SIZE), f"{kind} scenes", leave=False, mininterval=20, delay=20):
+        block = draw(start)
+        store[start : start + BLOCK_SIZE] = np.moveaxis(block.light / STORED_UNIT, -1, 1).clip(max=60_000)
+        parts["kinds"].append(block.kinds)
+        parts["strengths"].append(block.strengths)
+        if sum(len(each) for each in parts["signals"]) < SIGNALS_KEPT:
+            parts["signals"].append(np.moveaxis(block.signals, -1, 1))
+    for name, values in parts.items():
+        np.save(folder / f"{name}.npy", np.concatenate(values))
+
+
+def _draw_scenes(folder: Path, kind: str, role: str, count: int, seed: int) -> None:
+    # lenstronomy is slow to start, and a cached set needs none
+    from lenslib.simulate.arc_scenes import arc_scenes, discernible
+    from lenslib.simulate.quad_scenes import quad_scenes
+
+    def draw(start: int) -> Block:
         rng = np.random.default_rng([seed, 40, ("training", "validation").index(role), start])
         scenes = {"arcs": arc_scenes, "quads": quad_scenes}[kind](min(BLOCK_SIZE, count - start), rng)
-        store[start : start + BLOCK_SIZE] = np.moveaxis(scenes.light / STORED_UNIT, -1, 1).clip(max=60_000)
-        kinds.append(scenes.kinds)
-        is_lens, strength = scenes.kinds == TARGETS[kind][0], np.zeros((len(scenes.kinds), 4), np.float32)
-        signal = scenes.signal[is_lens]
-        visible = discernible(scenes.light[is_lens], signal) if kind == "arcs" else signal
-        strength[is_lens] = np.sqrt(np.einsum("nyxb,nyxb->nb", visible, visible))
-        strengths.append(strength)
-        if sum(map(len, signals)) < SIGNALS_KEPT:  # type: ignore[arg-type]
-            signals.append(np.moveaxis(signal, -1, 1))
-    for name, parts in (("kinds", kinds), ("strengths", strengths), ("signals", signals)):
-        np.save(folder / f"{name}.npy", np.concatenate(parts))
+        is_lens, strengths = scenes.kinds == TARGETS[kind][0], np.zeros((len(scenes.kinds), 4), np.float32)
+        signals = scenes.signal[is_lens]
+        visible = discernible(scenes.light[is_lens], signals) if kind == "arcs" else signals
+        strengths[is_lens] = np.sqrt(np.einsum("nyxb,nyxb->nb", visible, visible))
+        return Block(scenes.light, scenes.kinds, strengths, signals)
+
+    store_scenes(folder, kind, count, draw)
 
 
 @dataclass(frozen=True)
@@ -172,7 +191,7 @@ class Examples:
         spread = np.where(wide, np.where(rng.random(count) < 0.12, 0.45, 0.1), 0.015)[:, None]
         gains = np.exp(spread * (rng.normal(size=(count, 4)) + rng.normal(size=(count, 1)) * np.linspace(-1, 1, 4)))
         planes *= np.where(bands, np.where(is_picture[:, None], 1, gains), np.nan).astype(np.float32)[..., None, None]
-        shown = np.ix_(np.flatnonzero(is_picture), colours)  # type: ignore[arg-type]
+        shown = np.ix_(np.flatnonzero(is_picture), np.array(colours))
         planes[shown] = as_pictures(planes[shown], noise[shown], rng)
         crop(planes, rng.choice(observing.crops, count))
         return standardise(turned_planes(planes, rng.integers(8)), is_picture, grid), labels

@@ -11,15 +11,13 @@ import numpy as np
 from scipy.special import logit
 
 from lenslib.cache import atomic, cached_folder
-from lenslib.containers import Cutouts
 from lenslib.finders.cascade import seen_scores
 from lenslib.finders.spectra import best_proposals
 from lenslib.finders.stored import NETWORKS, SHIPPED, Finder, load_finder, write_card
 from lenslib.finders.views import Seen
 from lenslib.io.samples import sample_files
-from lenslib.models.finders import export, image_networks
+from lenslib.models.finders import export, image_networks, line_judge
 from lenslib.models.training import load_model, predict
-from lenslib.pipeline.finder_adaptation import adapted
 from lenslib.pipeline.finder_examples import Examples
 from lenslib.pipeline.finder_refinement import Refinement, refined
 from lenslib.pipeline.finder_training import Course, image_finder
@@ -41,7 +39,8 @@ def observed(examples: Examples, count: int | None = None) -> Iterator[tuple[See
 def scene_scores(finder: Finder, examples: Examples, *gates: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
     """Labels and scores, each (n, outputs), of a set of scenes."""
     parts = [(labels, seen_scores(finder, seen, *gates)) for seen, labels in observed(examples)]
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))  # type: ignore[return-value]
+    labels, scores = map(np.concatenate, zip(*parts, strict=True))
+    return labels, scores
 
 
 def _offset(negatives: np.ndarray, kind: str) -> float:
@@ -61,11 +60,13 @@ def _packed_images(folder: Path, trained: Path, validation: Examples, facts: dic
 def proposal_scores(trained: Path, proposals: Path, without: str = "") -> tuple[np.ndarray, np.ndarray]:
     """Each mock's [OII] flux, and its score from a network that has no offset yet."""
     found, _, oii_flux = load_proposals(proposals)
-    return oii_flux, best_proposals(found, predict(load_model(trained), found.features(without), 4096))["score"]
+    return oii_flux, best_proposals(found, predict(line_judge(load_model(trained)), found.features(without), 4096))[
+        "score"
+    ]
 
 
 def _packed_lines(folder: Path, trained: Path, validation: Path, facts: dict[str, Any]) -> None:
-    export(load_model(trained), folder, NETWORKS["spectra"])
+    export(line_judge(load_model(trained)), folder, NETWORKS["spectra"])
     oii_flux, scores = proposal_scores(trained, validation)
     write_card(
         folder,
@@ -91,18 +92,12 @@ class ImageFinders:
     def trained(self) -> Path:
         return cached_folder(image_finder, self.sets, Course(self.sizes.examples, self.seed))
 
-    @functools.cached_property
-    def _refinement(self) -> Refinement:
-        return Refinement.open(self.sets[0], self.trained(), self.sizes.refinement // 8, self.seed)
+    def refinement(self, first: Path) -> Refinement:
+        """The examples of the arcs finder's second training, for the network that `first` holds."""
+        return Refinement.open(self.sets[0], first, self.sizes.refinement // 8, self.seed)
 
     def refined(self) -> Path:
-        """The arcs finder after its second training."""
-        return cached_folder(refined, self._refinement, self.sizes.refinement, self.seed)
-
-    def adapted(self, stamps: Cutouts) -> Path:
-        """That one trained further with these colour pictures, which have `is_lens`."""
-        graded = stamps.images, np.asarray(stamps.meta["is_lens"])
-        return cached_folder(adapted, self.refined(), self._refinement, *graded, self.sizes.adaptation, self.seed)
+        return cached_folder(refined, self.refinement(self.trained()), self.sizes.refinement, self.seed)
 
     def ablations(self) -> dict[str, Path]:
         """Short trainings, each without one ingredient of the first."""

@@ -1,6 +1,6 @@
 """The papers' best networks, trained on further with the very examples that the image finders train on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import keras
@@ -11,7 +11,8 @@ from lenslib.finders.views import GRIDS, Seen
 from lenslib.models import transformers
 from lenslib.models.training import load_model, predict
 from lenslib.pipeline.finder_examples import Examples
-from lenslib.pipeline.finder_training import Course, train_on_examples
+from lenslib.pipeline.finder_refinement import Refinement
+from lenslib.pipeline.finder_training import Course, Feeding, train_on_examples
 from lenslib.stamps import instance_normalise
 from lenslib.surveys import DES, KIDS
 
@@ -32,11 +33,19 @@ def _m15_inputs(seen: Seen) -> np.ndarray:
     return np.moveaxis((NOISE_IN_M15_UNITS * zoom @ planes @ zoom.T).clip(-100, 100), 1, -1)
 
 
-# For each search: the network's input, its loss, and Adam's highest rate.
-RIVALS: dict[str, tuple[Callable[[Seen], np.ndarray], str, float]] = {
-    "quads": (_argus_inputs, "sparse_categorical_crossentropy", 7e-4),
-    "arcs": (_m15_inputs, "binary_crossentropy", 2e-4),
+def _is_lens(labels: np.ndarray) -> np.ndarray:
+    return labels[:, 0]
+
+
+FEEDINGS = {
+    "quads": Feeding(_argus_inputs, _is_lens, "sparse_categorical_crossentropy"),
+    "arcs": Feeding(_m15_inputs, _is_lens, "binary_crossentropy"),
 }
+RATES = {"quads": 7e-4, "arcs": 2e-4}  # Adam's highest
+
+
+def _course(kind: str, count: int, seed: int) -> Course:
+    return Course(count, seed, "Adam", RATES[kind], batch_size=64)
 
 
 def _thawed(model: keras.Model) -> keras.Model:
@@ -49,16 +58,17 @@ def _thawed(model: keras.Model) -> keras.Model:
 
 def rival(folder: Path, start: Path, sets: tuple[Examples, Examples], count: int, seed: int) -> None:
     """A stage: every layer of the trained network in `start`, with hard negatives of its own."""
-    inputs, loss, rate = RIVALS[sets[0].kind]
+    kind = sets[0].kind
+    train_on_examples(folder, lambda: _thawed(load_model(start)), FEEDINGS[kind], sets, _course(kind, count, seed))
 
-    course = Course(count, seed, "Adam", rate, batch_size=64)
-    train_on_examples(
-        folder, lambda: _thawed(load_model(start)), inputs, lambda labels: labels[:, 0], -1, sets, course, loss
-    )
+
+def refined_rival(folder: Path, refinement: Refinement, count: int, seed: int) -> None:
+    """A stage: the arcs finder's second training, for M15."""
+    refinement.train(folder, FEEDINGS["arcs"], _course("arcs", count, seed))
 
 
 def rival_scores(folder: Path, kind: str, batches: Iterable[Seen]) -> np.ndarray:
     model = load_model(folder)
     return np.concatenate(
-        [predict(model, RIVALS[kind][0](seen), 64).reshape(len(seen.planes), -1)[:, -1] for seen in batches]
+        [predict(model, FEEDINGS[kind].inputs(seen), 64).reshape(len(seen.planes), -1)[:, -1] for seen in batches]
     )

@@ -7,13 +7,13 @@ import numpy as np
 from astropy.table import Table, vstack
 from PIL import Image
 
-from lenslib.analysis.selection import is_target
 from lenslib.containers import Cutouts, Spectra
 from lenslib.finders.cascade import see
 from lenslib.finders.views import Seen
 from lenslib.io.kids import Tile
 from lenslib.io.kids_samples import FIELD_PIXEL, wide_field
 from lenslib.io.samples import sample_files
+from lenslib.pipeline.arc_training import tile_cutouts
 from lenslib.pipeline.finder_rivals import rival_scores
 from lenslib.pipeline.kids_field import field_galaxies
 from lenslib.pipeline.line_training import blank_sky
@@ -42,13 +42,6 @@ def load_quads(folder: Path) -> Cutouts:
 
 def in_batches(cutouts: Cutouts, pixel_scale: float, kind: str) -> Iterator[Seen]:
     return (see(cutouts[start : start + 256], pixel_scale, kind) for start in range(0, len(cutouts), 256))
-
-
-def tile_cutouts(tiles: list[Tile]) -> Iterator[Cutouts]:
-    """Of the targets, in the order of `ArcModels.scored`."""
-    for tile in tiles:
-        catalogue = tile.catalogue()
-        yield from tile.cutouts(catalogue[is_target(catalogue)])
 
 
 def rival_on_quads(folder: Path, test_set: Path) -> Table:

@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from lenslib.cache import atomic
 from lenslib.finders.views import Seen, features
-from lenslib.models.finders import Muon, image_networks
+from lenslib.models.finders import OUTPUTS, Muon, image_networks
 from lenslib.models.training import Batch, Schedule, predict, train
 from lenslib.pipeline.finder_examples import Examples
 
@@ -84,52 +85,54 @@ def processor_seconds(*folders: Path) -> float:
     return sum(float(file.read_text()) for folder in folders for file in folder.glob("seconds-*.txt"))
 
 
-def _mine(
-    model: keras.Model, examples: Examples, inputs: Callable[[Seen], np.ndarray], count: int, column: int
-) -> np.ndarray:
+class Feeding(NamedTuple):
+    """How a network takes examples: its inputs, its targets from the labels, its loss, and the column that ranks."""
+
+    inputs: Callable[[Seen], np.ndarray]
+    targets: Callable[[np.ndarray], np.ndarray]
+    loss: keras.Loss | str
+    column: int = -1
+
+
+def _mine(model: keras.Model, examples: Examples, feeding: Feeding, count: int) -> np.ndarray:
     """The negatives that score highest, of the first `count`."""
-    rng, rows = np.random.default_rng(0), examples.others[:count]
-    batches = (inputs(examples.observe(part, rng)[0]) for part in np.array_split(rows, -(-len(rows) // BATCH_SIZE)))
-    scores = np.concatenate([predict(model, batch, BATCH_SIZE).reshape(len(batch), -1)[:, column] for batch in batches])
-    return rows[np.argsort(-scores)[: max(1, int(MINED_SHARE * len(rows)))]]
+    rng, rows, scores = np.random.default_rng(0), examples.others[:count], []
+    for part in np.array_split(rows, -(-len(rows) // BATCH_SIZE)):
+        outputs = predict(model, feeding.inputs(examples.observe(part, rng)[0]), BATCH_SIZE)
+        scores.append(outputs.reshape(len(part), -1)[:, feeding.column])
+    return rows[np.argsort(-np.concatenate(scores))[: max(1, int(MINED_SHARE * len(rows)))]]
 
 
 def train_on_examples(
-    folder: Path,
-    build: Callable[[], keras.Model],
-    inputs: Callable[[Seen], np.ndarray],
-    targets: Callable[[np.ndarray], np.ndarray],
-    column: int,
-    sets: tuple[Examples, Examples],
-    course: Course,
-    loss: keras.Loss | str,
+    folder: Path, build: Callable[[], keras.Model], feeding: Feeding, sets: tuple[Examples, Examples], course: Course
 ) -> None:
-    """Any network on the training and validation `sets`. Its output's `column` picks the hard negatives."""
+    """Any network on the training and validation `sets`."""
     examples, validation = sets
 
     def batch(source: Examples, count: int, rng: np.random.Generator, hard: np.ndarray | None = None) -> Batch:
         seen, labels = source.observe(source.draw_rows(count, rng, hard), rng)
-        return inputs(seen), targets(labels)
+        return feeding.inputs(seen), feeding.targets(labels)
 
     def batches(number: int, rng: np.random.Generator) -> Iterator[Batch]:
         mined = folder / "hard.npy"
         if course.mining and number >= MINE_AFTER * course.rounds and not mined.exists():
             model = keras.saving.load_model(folder / f"round-{number}.keras", compile=False)
             with atomic(mined) as scratch:
-                np.save(scratch, _mine(model, examples, inputs, course.examples // 10, column))
+                np.save(scratch, _mine(model, examples, feeding, course.examples // 10))
         hard = np.load(mined) if mined.exists() else None
         for _ in range(course.steps):
             yield batch(examples, course.batch_size, rng, hard)
 
     monitored = batch(validation, min(MONITORED, course.examples // 8), np.random.default_rng(1))
-    follow(folder, build, batches, monitored, course, loss)
+    follow(folder, build, batches, monitored, course, feeding.loss)
 
 
-def both_networks(labels: np.ndarray) -> np.ndarray:
-    return np.tile(labels, 2)
+def finder_feeding(kind: str) -> Feeding:
+    """The screen and the judge have the same targets, and the judge ranks."""
+    loss = keras.losses.BinaryCrossentropy(from_logits=True)
+    return Feeding(features, lambda labels: np.tile(labels, 2), loss, OUTPUTS[kind])
 
 
 def image_finder(folder: Path, sets: tuple[Examples, Examples], course: Course) -> None:
-    kind, loss = sets[0].kind, keras.losses.BinaryCrossentropy(from_logits=True)
-    judge = sets[0].labels.shape[1]
-    train_on_examples(folder, lambda: image_networks(kind), features, both_networks, judge, sets, course, loss)
+    kind = sets[0].kind
+    train_on_examples(folder, lambda: image_networks(kind), finder_feeding(kind), sets, course)

@@ -1,16 +1,12 @@
 """The real KiDS field and candidates among the samples, as cutouts on the coadds' pixels."""
 
-from pathlib import Path
-
 import numpy as np
 from astropy.table import Table, hstack
 from scipy import fft
 
-from lenslib.cache import cached_folder
 from lenslib.containers import Cutouts
 from lenslib.io.kids import DETECTION_PIXEL
 from lenslib.io.kids_samples import FIELD_PIXEL, published_candidates, wide_field
-from lenslib.io.samples import sample_files
 from lenslib.photometry import find_sources, photometry
 from lenslib.stamps import resampled
 from lenslib.surveys import KIDS
@@ -35,15 +31,10 @@ def _fine_noise(count: int, rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def _unpack_field(folder: Path, _files: list[Path]) -> None:
-    np.save(folder / "field.npy", np.asarray(wide_field()))
-
-
 def field_cutouts(half: str, faintest: float) -> Cutouts | None:
     """Objects from r = 17 to `faintest` with their `photometry`; None without the field. Fine noise is added."""
-    if not (files := sample_files("kids_wide_field")):
+    if (field := wide_field()) is None:
         return None
-    field = np.load(cached_folder(_unpack_field, files) / "field.npy", mmap_mode="r")
     field, margin = field[HALVES[half]], KIDS.size * KIDS.pixel_scale / FIELD_PIXEL / 2
     level = 9 * 10 ** (-0.25 * (faintest - 23.3))  # below the peak of nearly all that are so bright
     centres = find_sources(field[..., KIDS.bands.index("r")], level)

@@ -10,10 +10,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from lenslib.columns import Columns, joined
 from lenslib.containers import Spectra
 from lenslib.finders.line_features import Proposals, propose
 from lenslib.io.spectra import read_spectra
-from lenslib.models.finders import line_network
+from lenslib.models.finders import MEMBERS, line_network
 from lenslib.models.training import Batch
 from lenslib.pipeline.finder_training import Course, follow
 from lenslib.pipeline.quasar_survey import BLOCK_SIZE, SimulatedSurvey
@@ -55,7 +56,8 @@ def timed(folder: Path, stage: Callable[..., None], *arguments: Any) -> None:
 
 def write_proposals(folder: Path, split: Split, role: str, count: int) -> None:
     """The filter's proposals in `count` mocks, each marked `is_true` or not, and each mock's `oii_flux`."""
-    parts, fluxes = [], []  # type: ignore[var-annotated]
+    parts: list[Columns] = []
+    fluxes: list[float] = []
     for mocks in split.mock_blocks(1, role, count, LENS_FRACTION):
         meta = {name: np.asarray(mocks.meta[name]) for name in mocks.meta.colnames}
         found = propose(mocks.flux, mocks.ivar, meta["z_given"], meta["noise"] == "estimated")
@@ -63,7 +65,7 @@ def write_proposals(folder: Path, split: Split, role: str, count: int) -> None:
         groups = {name: values.astype(np.float32) for name, values in found.groups.items()}
         parts.append({"rows": found.rows + len(fluxes), "z": found.z, "snr": found.snr, "is_true": is_true} | groups)
         fluxes += np.nan_to_num(meta["oii_flux"]).tolist()
-    columns: dict[str, Any] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    columns: dict[str, Any] = joined(parts)
     np.savez(folder / "proposals.npz", **columns, oii_flux=fluxes)
 
 
@@ -78,7 +80,7 @@ def load_proposals(folder: Path) -> tuple[Proposals, np.ndarray, np.ndarray]:
 def line_finder(folder: Path, sets: list[Path], course: Course, without: str) -> None:
     """The network on the training and validation `sets`, blind to the group of features named `without`."""
     (inputs, labels), validation = (
-        (found.features(without), is_true[:, None].astype(np.float32))
+        (found.features(without), np.tile(is_true[:, None].astype(np.float32), MEMBERS))
         for found, is_true, _ in map(load_proposals, sets)
     )
 

@@ -100,6 +100,11 @@ class QuadSamples:
             galaxies.meta["sigma_kms"] = np.nan
         return QuadSamples((sizes.half, sizes.half, sizes.validation, sizes.test), seed, galaxies)
 
+    @property
+    def data(self) -> tuple[str, ...]:
+        """The kinds of data in its sets."""
+        return ("simulated",) if self.galaxies is None else ("simulated", "injected")
+
     def _galaxies(self, role: str) -> Cutouts | None:
         if self.galaxies is None:
             return None

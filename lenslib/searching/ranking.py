@@ -24,13 +24,14 @@ def output_columns(kind: str) -> list[str]:
 
 def _known_lenses(ra: np.ndarray, dec: np.ndarray) -> pd.Categorical:
     """The name in lenscat of a lens or candidate at each position, or nothing."""
-    located, names = np.flatnonzero(np.isfinite(ra + dec)), [""]
+    located, names = np.flatnonzero(np.isfinite(ra + dec)), np.array([""])
     codes = np.full(len(ra), -1, np.int32)
     if len(located) and (known := lenscat_frame()) is not None:
-        names, nearest = [*known["name"].replace("", "unnamed"), ""], matcher(known["ra"], known["dec"])
+        names, nearest = np.append(known["name"].replace("", "unnamed"), ""), matcher(known["ra"], known["dec"])
         for rows in np.array_split(located, 1 + len(located) // 50_000):
             codes[rows] = nearest(ra[rows], dec[rows], KNOWN_WITHIN)[0]
-    return pd.Categorical(names).take(codes)
+    codes, found = pd.factorize(codes)
+    return pd.Categorical(names[found]).take(codes)
 
 
 def ranked_columns(kind: str, results: Iterable[Columns]) -> dict[str, Any]:

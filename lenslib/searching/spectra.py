@@ -20,7 +20,7 @@ from lenslib.surveys import DESI_WAVE
 MIN_GOOD_PIXELS = 1000
 LARGE_COADD, ROWS_AT_ONCE = 2**28, 2048  # bytes beyond which a file is cut into pieces of so many spectra
 BYTES_A_SPECTRUM = 450_000  # of a pipeline coadd, with its resolution matrix
-BATCH_SIZE = 96
+BATCH_SIZE = 250
 FAMILIAR_SCATTER = (0.3, 12.0)  # of the filter's S/N, which is 1 for pure noise of the stated size
 
 

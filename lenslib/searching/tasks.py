@@ -20,6 +20,8 @@ from lenslib.searching.workspace import Workspace, code_digest
 
 MOST_THREADS = 4  # beyond which Python's own share of the work is the limit
 TASKS_AHEAD = 512  # on a cluster
+# Once glibc has freed a block this large, it reuses smaller ones. Mapping each anew would take a fifth of the time.
+KEPT_MEMORY = 31 * 2**20
 
 
 def score_task(task: Sequence[Piece], finder: Finder, options: Options) -> Columns:
@@ -53,6 +55,7 @@ def _executor(scheduler: str) -> Iterator[tuple[Executor, int]]:
     """With the number of tasks to keep in hand."""
     if not scheduler:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        np.empty(KEPT_MEMORY, np.uint8)
         pool = ThreadPoolExecutor(min(cores, MOST_THREADS))
         try:
             with threadpool_limits(1, "blas"):

@@ -8,7 +8,7 @@ from scipy import ndimage
 from lenslib.simulate.arcs import add_arcs, draw_source
 from lenslib.simulate.contaminants import scattered
 from lenslib.simulate.field_objects import KINDS, Objects, add_members, add_neighbours, draw_objects, elliptical, in_r
-from lenslib.simulate.imaging import Layer, Sersic, flux_of
+from lenslib.simulate.imaging import Layer, Sersic
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.look_alikes import (
     add_bright_stars,
@@ -23,7 +23,7 @@ from lenslib.simulate.look_alikes import (
 )
 from lenslib.simulate.populations import galaxy_colours, red_galaxies
 from lenslib.simulate.scenes import Scenes, wide_conditions
-from lenslib.surveys import KIDS
+from lenslib.surveys import KIDS, flux_of
 
 SURVEY = replace(KIDS, pixel_scale=0.28, size=63, core=(7, 3))
 DRAWN = {name: draw for name, (_, draw) in KINDS.items() if name != "artefact"}

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lenslib.simulate.contaminants import disc, scattered
-from lenslib.simulate.imaging import Layer, Sersic, flux_of
+from lenslib.simulate.imaging import Layer, Sersic
 from lenslib.simulate.populations import galaxy_colours, star_colours
+from lenslib.surveys import flux_of
 
 
 class Objects(NamedTuple):

@@ -9,15 +9,11 @@ import numpy as np
 from scipy import fft, ndimage, special
 from threadpoolctl import ThreadpoolController
 
-from lenslib.surveys import ZERO_POINT, ImagingSurvey
+from lenslib.surveys import ImagingSurvey, flux_of
 
 MARGIN = 7  # least pixels drawn beyond each edge, so that light from outside blurs in and none wraps round
 SOFTENING = 0.02  # arcsec, within which a profile is flat, so that no sample lands on its cusp
 BLAS = ThreadpoolController()
-
-
-def flux_of(magnitude: np.ndarray) -> np.ndarray:
-    return 10 ** (0.4 * (ZERO_POINT - magnitude))
 
 
 class Sersic(NamedTuple):

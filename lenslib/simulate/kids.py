@@ -16,11 +16,11 @@ from lenslib.simulate.field_objects import (
     in_r,
 )
 from lenslib.simulate.image_tables import interpolate
-from lenslib.simulate.imaging import Conditions, Layer, Sersic, add_noise, conditions_of, flux_of
+from lenslib.simulate.imaging import Conditions, Layer, Sersic, add_noise, conditions_of
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.populations import einstein_radius, galaxy_colours, red_galaxies
 from lenslib.stamps import light_moments, turned
-from lenslib.surveys import KIDS, ZERO_POINT
+from lenslib.surveys import KIDS, flux_of, magnitude_of
 
 PAINTED_SHARE = 0.15  # of the challenge set, which had real galaxies too
 MASSIVE, MASSIVE_SHARE = "massive galaxy", 0.01  # of the other objects: deflectors with nothing behind them
@@ -64,7 +64,7 @@ def _add_sources(
     for index, lens in enumerate(map(Lens, *(values.tolist() for values in mass))):
         source, shares = draw_source(lens, clumps, rng)
         flux = in_r(layer, colours[index], flux_of(magnitudes[index]) * shares)
-        meta["arc_magnitude"][rows[index]] = ZERO_POINT - 2.5 * np.log10(
+        meta["arc_magnitude"][rows[index]] = magnitude_of(
             add_arcs(layer, rows[index], lens, source, flux, least[index])
         )
 

@@ -5,8 +5,9 @@ from scipy import ndimage
 
 from lenslib.simulate.contaminants import disc, scattered
 from lenslib.simulate.field_objects import Objects, in_r
-from lenslib.simulate.imaging import Layer, Sersic, flux_of
+from lenslib.simulate.imaging import Layer, Sersic
 from lenslib.simulate.populations import blue_colours, galaxy_colours, star_colours
+from lenslib.surveys import flux_of
 
 
 def some(objects: Objects, chance: float | np.ndarray) -> Objects:

@@ -7,8 +7,8 @@ from astropy.cosmology import Planck18
 
 from lenslib.lines import C_KMS
 from lenslib.simulate.image_tables import interpolate
-from lenslib.simulate.imaging import Sersic, flux_of
-from lenslib.surveys import ImagingSurvey
+from lenslib.simulate.imaging import Sersic
+from lenslib.surveys import ImagingSurvey, flux_of
 
 # Each band minus i along the stellar locus, from F stars to late M dwarfs. Approximate.
 STELLAR_LOCUS = {

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from lenslib.simulate.contaminants import Scene, disc, quasar_pair, scattered, single_quasar
-from lenslib.simulate.imaging import Layer, flux_of
+from lenslib.simulate.imaging import Layer
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.look_alikes import add_bright_stars
 from lenslib.simulate.populations import blue_colours, draw_deflectors, quasar_colours, red_galaxies, star_colours
 from lenslib.simulate.quads import simulate_quads
 from lenslib.simulate.scenes import Scenes, wide_conditions, wide_seeing
-from lenslib.surveys import DES
+from lenslib.surveys import DES, flux_of
 
 SURVEY = replace(DES, size=31)
 PAPER_SHARE, BLOCK = 0.75, 64  # of the scenes are the paper's classes, drawn this many to a seeing

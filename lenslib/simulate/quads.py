@@ -8,7 +8,7 @@ from astropy.table import Table
 from lenslib.containers import Cutouts
 from lenslib.simulate.contaminants import CONTAMINANTS, Scene, disc, scattered
 from lenslib.simulate.image_tables import interpolate, table
-from lenslib.simulate.imaging import Layer, Sersic, add_noise, draw_conditions, flux_of
+from lenslib.simulate.imaging import Layer, Sersic, add_noise, draw_conditions
 from lenslib.simulate.lensing import Lens
 from lenslib.simulate.populations import (
     blue_colours,
@@ -20,7 +20,7 @@ from lenslib.simulate.populations import (
     star_colours,
 )
 from lenslib.stamps import light_moments, turned
-from lenslib.surveys import DES, ImagingSurvey
+from lenslib.surveys import DES, ImagingSurvey, flux_of
 
 EINSTEIN_RADII = (0.45, 2.2)  # arcsec: resolved, and within the cutout
 QUASAR_MAGNITUDES = (16.6, 22.6)  # i band, all four images together

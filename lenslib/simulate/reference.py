@@ -11,9 +11,9 @@ from lenstronomy.Util.param_util import phi_q2_ellipticity
 from lenstronomy.Util.simulation_util import data_configure_simple
 
 from lenslib.simulate.arcs import add_arcs, draw_source
-from lenslib.simulate.imaging import SOFTENING, Conditions, Layer, Sersic, flux_of
+from lenslib.simulate.imaging import SOFTENING, Conditions, Layer, Sersic
 from lenslib.simulate.lensing import MODEL, Lens
-from lenslib.surveys import KIDS
+from lenslib.surveys import KIDS, flux_of
 
 ONLY = np.array([0])
 
