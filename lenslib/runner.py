@@ -102,6 +102,7 @@ def _inputs_digest(notebook: Path, parameters: dict[str, Any]) -> str:
         for match in sorted({path, *glob.glob(path, recursive=True)})
     ]
     beside = [file.with_name(file.name.replace("coadd-", "redrock-")) for file in named]
+    beside += [file.with_name(f"{file.stem}-grades") for file in named]
     output = str(Path(parameters.get("output") or home).resolve())
     texts = [np.fromfile(file, np.uint8) for file in [notebook, *sorted(code)]]
     return digest(texts, parameters, named, beside, output, paths.samples(), _packages())

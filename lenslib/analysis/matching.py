@@ -30,6 +30,12 @@ def matcher(ra: np.ndarray, dec: np.ndarray) -> Callable[..., tuple[np.ndarray, 
     return match
 
 
+def close_pairs(ra: np.ndarray, dec: np.ndarray, within: float) -> np.ndarray:
+    """The rows (pairs, 2) of positions in degrees that lie `within` arcsec of each other. NaN is near nothing."""
+    rows = np.flatnonzero(np.isfinite(ra + dec))
+    return rows[KDTree(_directions(ra, dec)[rows]).query_pairs(within * ARCSEC, output_type="ndarray")]
+
+
 def nearest(sky: SkyCoord, others: SkyCoord) -> tuple[np.ndarray, np.ndarray]:
     """For each position, the row of the nearest other and its distance in arcsec; infinite if there is none."""
     return matcher(others.ra.deg, others.dec.deg)(sky.ra.deg, sky.dec.deg)

@@ -33,21 +33,25 @@ class Finder:
 
     def logits(self, network: str, inputs: np.ndarray) -> np.ndarray:
         """(n, outputs), positive where the score is above 0.5."""
-        session, offsets = self.sessions[network], np.array(self.card["offsets"], np.float32)
+        offsets = np.array(self.card["offsets"], np.float32)
         if not len(inputs):
             return np.zeros((0, len(offsets)), np.float32)
-        return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(inputs)})[0] - offsets
+        return run(self.sessions[network], inputs)[0] - offsets
+
+
+def run(session: Any, inputs: np.ndarray) -> list[np.ndarray]:
+    return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(inputs)})
 
 
 @functools.lru_cache(16)
-def _session(network: bytes) -> Any:
+def session_of(network: bytes) -> Any:
     """On one thread, since a search runs several batches at once. From bytes, so that it can name no other file."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
 
 
-def load_finder(kind: str, folder: Path | str | None = None) -> Finder:
+def load_finder(kind: str, folder: os.PathLike[str] | str | None = None) -> Finder:
     """The finder in `folder`, or the one that ships."""
     if kind not in NETWORKS:
         raise LenslibError(f"there is no search named {kind!r}; choose from {', '.join(NETWORKS)}")
@@ -60,7 +64,7 @@ def load_finder(kind: str, folder: Path | str | None = None) -> Finder:
             raise BadFile(folder, f"is a finder for {card['kind']}, not {kind}")
         networks = {name: (folder / f"{name}.onnx").read_bytes() for name in NETWORKS[kind]}
         digest = hashlib.sha256(b"".join([*networks.values(), repr(card["offsets"]).encode()])).hexdigest()[:12]
-        return Finder(kind, folder, card, digest, {name: _session(network) for name, network in networks.items()})
+        return Finder(kind, folder, card, digest, {name: session_of(network) for name, network in networks.items()})
     except LenslibError:
         raise
     except Exception as error:  # the runtime has its own types

@@ -122,12 +122,19 @@ def _quantile(planes: np.ndarray, share: float, least: int = 9) -> np.ndarray:
     )
 
 
+def _lattice(planes: np.ndarray, grid: Grid) -> np.ndarray:
+    start = grid.size // 2 % grid.lattice
+    return np.ascontiguousarray(planes[:, :, start :: grid.lattice, start :: grid.lattice])
+
+
+def plane_noise(planes: np.ndarray, grid: Grid) -> np.ndarray:
+    """(n, bands), from second differences, which smooth light hardly enters. NaN in a missing band."""
+    return 1.4826 / 6 * _quantile(np.abs(np.diff(np.diff(_lattice(planes, grid), 2, axis=2), 2, axis=3)), 0.5)
+
+
 def standardise(planes: np.ndarray, is_picture: np.ndarray, grid: Grid) -> Seen:
     """Measure each plane's sky and noise, and remove the unit. The ratios between bands, their colours, are kept."""
-    start = grid.size // 2 % grid.lattice
-    sample = np.ascontiguousarray(planes[:, :, start :: grid.lattice, start :: grid.lattice])
-    noise = 1.4826 / 6 * _quantile(np.abs(np.diff(np.diff(sample, 2, axis=2), 2, axis=3)), 0.5)
-    low = _quantile(sample, 0.2)
+    noise, low = plane_noise(planes, grid), _quantile(_lattice(planes, grid), 0.2)
     peak = np.fmax.reduce(planes.reshape(*low.shape, -1), axis=-1) - low
     present = np.isfinite(noise) & (peak > 1e-5 * np.abs(low))
     floor = np.maximum(peak / DYNAMIC_RANGE, PICTURE_NOISE_FLOOR * is_picture[:, None])

@@ -95,6 +95,18 @@ def name_without_band(path: Path) -> str:
     return name or path.parent.name
 
 
+def band_group(file: Path) -> tuple[Path, ...]:
+    """The one of `band_groups` that a file belongs to, found without listing its folder."""
+    word, folders, names = _band_word(file), [file.parent], {file.name}
+    if word:
+        letters = BANDS.upper() if word[0].isupper() else BANDS
+        names = {file.name[: word.start()] + letter + file.name[word.end() :] for letter in letters}
+    if BAND_FOLDER.fullmatch(file.parent.name):
+        folders = [folder for folder in file.parent.parent.iterdir() if BAND_FOLDER.fullmatch(folder.name)]
+    present = {folder / name for folder in folders for name in names if (folder / name).is_file()}
+    return next(group for group in band_groups(sorted(present | {file})) if file in group)
+
+
 def band_groups(files: Iterable[Path]) -> list[tuple[Path, ...]]:
     """The files whose names differ only in the band, together. Their headers decide later whether they belong so."""
     groups: dict[object, list[Path]] = {}

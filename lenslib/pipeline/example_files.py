@@ -1,12 +1,17 @@
 """Simulated objects in files like a user's, for the tour, the benchmarks and the tests."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table, vstack
 
+import lenslib
+from lenslib import paths
+from lenslib.cache import cached_folder
 from lenslib.containers import Cutouts, Spectra
 from lenslib.io.desi import write_coadd
 from lenslib.simulate.kids import simulate_survey
@@ -74,3 +79,25 @@ def write_examples(folder: Path, kind: str, count: int, lens_share: float, rng: 
         if kind == "spectra"
         else _write_stack(folder, kind, count, lens_share, rng)
     )
+
+
+def _example_survey(folder: Path, kind: str, count: int, lens_share: float, seed: int) -> None:
+    shutil.rmtree(folder / "files", ignore_errors=True)
+    truth = write_examples(folder / "files", kind, count, lens_share, np.random.default_rng([seed, 51]))
+    truth["id", "is_lens"].write(folder / "truth.ecsv", overwrite=True)
+
+
+class ExampleSearch(NamedTuple):
+    """A search's table, whether each of its rows `is_lens`, and a folder for its grades."""
+
+    table: Table
+    is_lens: np.ndarray
+    grades: Path
+
+
+def example_search(kind: str, count: int, lens_share: float, profile: str, seed: int) -> ExampleSearch:
+    """Of simulated files that stay in the cache, since grading reads them again."""
+    folder = cached_folder(_example_survey, kind, count, lens_share, seed)
+    table, truth = lenslib.search(kind, folder / "files", verbose=False), Table.read(folder / "truth.ecsv")
+    grades = paths.runs(profile) / f"example-grades-{folder.name[-8:]}"
+    return ExampleSearch(table, np.isin(table["id"], truth["id"][truth["is_lens"]]), grades)

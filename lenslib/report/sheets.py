@@ -4,7 +4,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from astropy.table import Row, Table
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter1d
 
 from lenslib.analysis.oii import doublet
@@ -110,15 +112,18 @@ def candidate_sheets(spectra: Spectra, rows: Table, title: str, *, companions: b
     return figure
 
 
-def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float) -> Figure:
+def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float, smoothing: float = 3) -> Image.Image:
     """A finder's candidate: the spectrum, and close views of where its source's [OII], and H-beta and [OIII], fall."""
-    figure = Figure(figsize=(12, 2.6), layout="constrained")
-    whole, *zooms = figure.subplots(1, 3, width_ratios=[3, 1.1, 1.4])
-    plot_spectrum(whole, spectrum)
+    figure = Figure(figsize=(12, 2.8), dpi=95)
+    figure.set_layout_engine("none")  # fitting a layout would double the time
+    margins = {"left": 0.055, "right": 0.995, "bottom": 0.16, "top": 0.9, "wspace": 0.13}
+    whole, *zooms = figure.subplots(1, 3, width_ratios=[3, 1.1, 1.4], gridspec_kw=margins)
+    plot_spectrum(whole, spectrum, smoothing=smoothing)
     shade_quasar_lines(whole, z_lens)
     whole.set(title=f"quasar z = {z_lens:.3f}" if np.isfinite(z_lens) else "quasar redshift unknown", xlabel=WAVE_LABEL)
-    whole.set_ylabel(FLUX_LABEL, size=8)
-    views = {f"[O II] z = {z_source:.4f}, S/N {snr:.1f}": OII, "Hβ and [O III]": (HBETA, *OIII)}
+    whole.set_ylabel("flux (10⁻¹⁷ erg/s/cm²/Å)", size=9)
+    strength = f", S/N {snr:.1f}" if np.isfinite(snr) else ""
+    views = {f"[O II] z = {z_source:.4f}{strength}": OII, "Hβ and [O III]": (HBETA, *OIII)}
     for panel, (title, rests) in zip(zooms, views.items(), strict=True):
         waves = np.array(rests) * (1 + z_source)
         if not (spectrum.ivar[0, np.abs(DESI_WAVE - waves[0]) < 30] > 0).any():
@@ -129,4 +134,21 @@ def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float) ->
         panel.set_title(title)
         panel.vlines(waves, 0, 1, VERMILION, ":", linewidth=0.8, transform=panel.get_xaxis_transform(), zorder=0)
         whole.plot(waves, np.full(len(waves), 0.04), "^", transform=whole.get_xaxis_transform(), color=VERMILION, ms=4)
-    return figure
+    (canvas := FigureCanvasAgg(figure)).draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
+
+
+def line_thumbnail(spectrum: Spectra, z_source: float, width: int = 200) -> Image.Image:
+    """The whole spectrum above the 100 A around the proposed [OII], without axes, in a millisecond."""
+    picture, flux = Image.new("RGB", (width, 120), "white"), spectrum.filled()[0]
+    draw, centre = ImageDraw.Draw(picture), OII_CENTRE * (1 + z_source)
+    curves = {(2, 42): gaussian_filter1d(flux, 15)[::20]}
+    if np.isfinite(centre):
+        curves[50, 118] = np.interp(centre + np.linspace(-50, 50, 125), DESI_WAVE, gaussian_filter1d(flux, 1))
+        draw.line([(width * (centre - DESI_WAVE[0]) / np.ptp(DESI_WAVE), y) for y in (0, 44)], VERMILION)
+        for line in np.array(OII) * (1 + z_source):
+            draw.line([(width * (0.5 + (line - centre) / 100), y) for y in (48, 120)], VERMILION)
+    for (top, bottom), values in curves.items():
+        heights = np.interp(values, (values.min(), values.max() + 1e-6), (bottom, top))
+        draw.line(np.c_[np.linspace(0, width, len(values)), heights].ravel().tolist(), BLUE)
+    return picture

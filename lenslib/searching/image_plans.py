@@ -30,7 +30,7 @@ def _size(files: Sequence[Path]) -> int:
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def _plain(files: tuple[Path, ...], workspace: Workspace) -> tuple[Path, ...]:
+def plain_files(files: tuple[Path, ...], workspace: Workspace) -> tuple[Path, ...]:
     return tuple(workspace.unpacked(file) if file.is_file() and _is_packed(file) else file for file in files)
 
 
@@ -46,7 +46,7 @@ def cutout_pieces(groups: Sequence[tuple[Path, ...]], options: Options, workspac
     """Without a catalogue, the centre of every image is an object."""
     for files in groups:
         try:
-            plain = _plain(files, workspace)
+            plain = plain_files(files, workspace)
             if (_size(plain) <= SMALL_FILE and not has_ending(files[0], (".h5", ".hdf5"))) or has_ending(
                 files[0], PICTURES
             ):
@@ -94,7 +94,7 @@ def catalog_pieces(
     best_tile, best_y, best_margin = best = np.full((3, count), -1, np.float32)
     for files in pending:
         try:
-            plain = _plain(files, workspace)
+            plain = plain_files(files, workspace)
             with open_stack(plain, options.bands, options.pixel_scale, as_tile=True) as stack:
                 if not stack.is_single:
                     if len(groups) > 1 or len(stack) != count:

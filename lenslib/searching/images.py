@@ -53,12 +53,12 @@ def _half_side(layer: Layer, grid: Grid) -> int:
     return int(grid.size / 2 * grid.pixel_scale / min(layer.scales)) + 3
 
 
-def _name(files: tuple[Path, ...]) -> str:
+def object_name(files: tuple[Path, ...]) -> str:
     return name_without_band(files[0]) if len(files) > 1 else bare_name(files[0])
 
 
-def _open(piece: Piece, options: Options) -> Opened:
-    grid, files = GRIDS[options.kind], piece.files
+def open_images(piece: Piece, options: Options, grid: Grid) -> Opened:
+    files = piece.files
     known: dict[str, Any] = {}
     with OPENING, open_stack(piece.plain or files, options.bands, options.pixel_scale, piece.on_tile) as stack:
         layers, centres, first = _chosen(stack.layers, grid, options.bands), [], stack.layers[0]
@@ -75,7 +75,7 @@ def _open(piece: Piece, options: Options) -> Opened:
             if (side := max(first.length("y"), first.length("x"))) > LARGEST_CUTOUT:
                 raise BadFile(files[0], f"is {side:,} pixels across, so a tile; list its objects with --catalog")
             planes, places = [layer.read(piece.span) for layer in layers], range(len(stack))[piece.span]
-            name = _name(files)
+            name = object_name(files)
             known = {"id": [name] if stack.is_single else [f"{name}:{row}" for row in places]}
             if stack.is_single:
                 known["ra"], known["dec"] = first.centre()
@@ -90,7 +90,7 @@ def open_piece(piece: Piece, options: Options) -> Iterator[Opened | Columns]:
     status = piece.status
     if not status:
         try:
-            yield _open(piece, options)
+            yield open_images(piece, options, GRIDS[options.kind])
             return
         except DifferentObjects:
             for file in piece.files:
@@ -98,7 +98,7 @@ def open_piece(piece: Piece, options: Options) -> Iterator[Opened | Columns]:
             return
         except BadFile as error:
             status = f"error: {error.cause}"
-    name, where = (_name(piece.files), str(piece.files[0])) if piece.files else ("", "")
+    name, where = (object_name(piece.files), str(piece.files[0])) if piece.files else ("", "")
     ids = [name] if piece.rows is None or len(piece.rows) == 1 else [f"{name}:{row}" for row in piece.rows]
     known = {"id": ids} | unpacked(piece.listed)
     yield blank_rows(options.kind, len(known["id"]), file=where, status=status, **known)

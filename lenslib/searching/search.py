@@ -40,7 +40,7 @@ def _path(name: Name | None) -> Path | None:
     return Path(name).expanduser().absolute() if name else None
 
 
-def _options(kind: str, bands: str | Sequence[str] | None, pixel_scale: float | None) -> Options:
+def checked_options(kind: str, bands: str | Sequence[str] | None, pixel_scale: float | None) -> Options:
     letters = re.sub(r"[\s,]", "", "".join(bands or "").lower())
     if set(letters) - set(BANDS) or len(set(letters)) < len(letters):
         raise LenslibError(f"--bands takes distinct letters among {', '.join(BANDS)}, not {bands!r}")
@@ -110,7 +110,7 @@ def carry_out(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
     if request.output:
         check_output(request.output, output_columns(kind))
     if request.report:
-        from lenslib.report.page import SHOWN, check_report, write_report  # starts matplotlib
+        from lenslib.searching.page import SHOWN, check_report, write_report  # starts matplotlib
 
         check_report(request.report)
     meta: dict[str, Any] = {
@@ -144,7 +144,7 @@ def checked_request(kind: str, inputs: Name | Sequence[Name], **given: Any) -> R
         raise LenslibError("no input was given")
     files = {name: _path(given[name]) for name in ("output", "model", "catalog", "report")}
     return Request(
-        _options(kind, given["bands"], given["pixel_scale"]),
+        checked_options(kind, given["bands"], given["pixel_scale"]),
         tuple(Path(name).expanduser().absolute() for name in names),
         **files,
         scheduler=given["scheduler"] or "",

@@ -1,7 +1,5 @@
 """One self-contained HTML page of a search's best candidates."""
 
-import base64
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,17 +8,15 @@ import jinja2
 import numpy as np
 import pandas as pd
 from PIL import Image
-from scipy import ndimage
 
 from lenslib.cache import atomic
 from lenslib.errors import BadFile
-from lenslib.finders.views import GRIDS, Seen, standardise
+from lenslib.finders.views import GRIDS
+from lenslib.report.pictures import View, data_uri, sky_link
 from lenslib.searching.pieces import Options, Piece
-from lenslib.stamps import colour_pictures
 
 SHOWN = {"quads": 96, "arcs": 96, "spectra": 24}
 MARK = '<meta name="generator" content="lenslib">'
-VIEWER = "https://www.legacysurvey.org/viewer?ra={:.6f}&dec={:.6f}&layer=ls-dr10&zoom=16&mark={:.6f},{:.6f}"
 TEMPLATE = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(
     """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">"""
@@ -40,7 +36,7 @@ figure { margin: 0 } img { width: 100%; display: block } figcaption, p { overflo
 <p>{{ legend }} A score of 0.5 or more is worth a look; it is not the chance of being a lens.</p>
 <main>
 {% for card in cards %}
-<figure><img alt="{{ card.id }}" src="data:image/png;base64,{{ card.picture }}">
+<figure><img alt="{{ card.id }}" src="{{ card.picture }}">
 <figcaption><b>{{ loop.index }}. {{ card.id }}</b><br>score {{ "%.3f" | format(card.score) }}
 {% if card.double_score is defined %} · double {{ "%.2f" | format(card.double_score) }}{% endif %}
 {% if card.link %} · <a href="{{ card.link }}" rel="noreferrer">sky viewer</a>{% endif %}
@@ -63,26 +59,6 @@ def check_report(path: Path) -> None:
         raise BadFile(path, "exists and is not a report of lenslib's, so it is not overwritten")
 
 
-def _stamp(seen: Seen, to_sky: np.ndarray) -> Image.Image:
-    """In colour beside its fine detail, with north up and east to the left."""
-    planes, middle = seen.planes[0][np.isfinite(seen.noise[0])], np.full(2, seen.planes.shape[-1] // 2)
-    turn = np.linalg.inv(to_sky).round(3)
-    planes = np.array([ndimage.affine_transform(plane, turn, middle - turn @ middle, order=1) for plane in planes[-3:]])
-    peak = max(
-        10.0, float(ndimage.gaussian_filter(planes.mean(axis=0), 1)[middle[0] - 4 :, middle[1] - 4 :][:9, :9].max())
-    )
-    weights = (1.0, 1.25, 1.8) if len(planes) > 1 and not seen.is_picture[0] else (1.0, 1.0, 1.0)
-    gri = np.moveaxis(planes[[0, len(planes) // 2, -1]], 0, -1)
-    colour = colour_pictures(gri, "gri", 5 * np.sqrt(peak), weights, softening=4)
-    stretched = np.arcsinh(planes[:2].mean(axis=0) / np.sqrt(peak))
-    detail = ndimage.gaussian_filter(stretched, 0.6) - ndimage.gaussian_filter(stretched, 2.5)
-    grey = np.interp(detail, np.array([-0.5, 1]) * np.percentile(np.abs(detail), 99.5) + [0, 1e-6], (0, 255)).astype(
-        np.uint8
-    )
-    pair = np.concatenate([colour, grey[..., None].repeat(3, axis=-1)], axis=1)[::-1]
-    return Image.fromarray(pair)
-
-
 def _stamps(piece: Piece, rows: pd.DataFrame, options: Options) -> Iterator[Image.Image]:
     from lenslib.searching.images import Opened, grid_planes, open_piece
 
@@ -95,10 +71,8 @@ def _stamps(piece: Piece, rows: pd.DataFrame, options: Options) -> Iterator[Imag
     for opened, row in (objects[place] for place in rows["place"]):
         assert isinstance(opened, Opened)
         first = opened.layers[0]
-        yield _stamp(
-            standardise(grid_planes(opened, slice(row, row + 1), grid), np.array([first.pixels.is_picture]), grid),
-            first.to_sky(),
-        )
+        view = View.of(grid_planes(opened, slice(row, row + 1), grid), first, grid)
+        yield Image.fromarray(np.concatenate([view.colour(), view.detail()], axis=1))
 
 
 def _sheets(piece: Piece, rows: pd.DataFrame, _: Options) -> Iterator[Image.Image]:
@@ -107,9 +81,7 @@ def _sheets(piece: Piece, rows: pd.DataFrame, _: Options) -> Iterator[Image.Imag
 
     opened = open_piece(piece)
     for row in rows.itertuples():
-        one, stream = slice(row.place, row.place + 1), io.BytesIO()
-        line_sheet(opened.spectra(one), row.z_lens, row.z_source, row.snr).savefig(stream, dpi=95)
-        yield Image.open(stream).convert("RGB").quantize(64)
+        yield line_sheet(opened.spectra(slice(row.place, row.place + 1)), row.z_lens, row.z_source, row.snr)
 
 
 def write_report(
@@ -127,12 +99,7 @@ def write_report(
         for rank, picture in zip(
             rows.index, (_sheets if is_spectra else _stamps)(tasks[task][piece], rows, options), strict=True
         ):
-            card, stream = cards[rank], io.BytesIO()
-            picture.save(stream, "PNG")
-            card["picture"] = base64.b64encode(stream.getvalue()).decode()
-            card["link"] = (
-                VIEWER.format(*2 * (card["ra"], card["dec"])) if np.isfinite(card["ra"] + card["dec"]) else ""
-            )
+            cards[rank] |= {"picture": data_uri(picture), "link": sky_link(cards[rank]["ra"], cards[rank]["dec"])}
     if is_spectra:
         legend = "Grey bands are the quasar's own lines, and red marks those of the proposed source."
     else:
