@@ -54,7 +54,7 @@ class Painter:
         if mark.mock:
             spectrum, z = mocks.hidden_spectrum(spectrum, mark.mock)
         if small:
-            return {"spectrum": line_thumbnail(spectrum, z)}
+            return {"spectrum": line_thumbnail(spectrum, z, gain)}
         snr = np.nan if self._blind else candidate["snr"]
         return {"spectrum": line_sheet(spectrum, candidate["z_lens"], z, snr, smoothing=3 * gain)}
 

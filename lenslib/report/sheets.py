@@ -114,7 +114,7 @@ def candidate_sheets(spectra: Spectra, rows: Table, title: str, *, companions: b
 
 def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float, smoothing: float = 3) -> Image.Image:
     """A finder's candidate: the spectrum, and close views of where its source's [OII], and H-beta and [OIII], fall."""
-    figure = Figure(figsize=(12, 2.8), dpi=95)
+    figure = Figure(figsize=(12, 3.1), dpi=95)
     figure.set_layout_engine("none")  # fitting a layout would double the time
     margins = {"left": 0.055, "right": 0.995, "bottom": 0.16, "top": 0.9, "wspace": 0.13}
     whole, *zooms = figure.subplots(1, 3, width_ratios=[3, 1.1, 1.4], gridspec_kw=margins)
@@ -138,17 +138,18 @@ def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float, sm
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
 
 
-def line_thumbnail(spectrum: Spectra, z_source: float, width: int = 200) -> Image.Image:
-    """The whole spectrum above the 100 A around the proposed [OII], without axes, in a millisecond."""
+def line_thumbnail(spectrum: Spectra, z_source: float, smoothing: float = 1, width: int = 200) -> Image.Image:
+    """The whole spectrum above the 100 A around the proposed [OII], without axes."""
     picture, flux = Image.new("RGB", (width, 120), "white"), spectrum.filled()[0]
     draw, centre = ImageDraw.Draw(picture), OII_CENTRE * (1 + z_source)
     curves = {(2, 42): gaussian_filter1d(flux, 15)[::20]}
     if np.isfinite(centre):
-        curves[50, 118] = np.interp(centre + np.linspace(-50, 50, 125), DESI_WAVE, gaussian_filter1d(flux, 1))
+        curves[50, 118] = np.interp(centre + np.linspace(-50, 50, 125), DESI_WAVE, gaussian_filter1d(flux, smoothing))
         draw.line([(width * (centre - DESI_WAVE[0]) / np.ptp(DESI_WAVE), y) for y in (0, 44)], VERMILION)
         for line in np.array(OII) * (1 + z_source):
             draw.line([(width * (0.5 + (line - centre) / 100), y) for y in (48, 120)], VERMILION)
     for (top, bottom), values in curves.items():
         heights = np.interp(values, (values.min(), values.max() + 1e-6), (bottom, top))
         draw.line(np.c_[np.linspace(0, width, len(values)), heights].ravel().tolist(), BLUE)
+    draw.rectangle((0, 0, width - 1, 119), outline=GREY)
     return picture
