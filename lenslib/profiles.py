@@ -103,6 +103,7 @@ class GradingSizes:
     objects: int  # in the example search
     replayed: tuple[int, ...]  # numbers of Space Warps grades that are fine-tuned on
     folds: int  # of those
+    replays: int
     mocks: int  # painted for a selection function
     pool: int  # simulated objects from which mock surveys are drawn, to check the forecast
     surveys: int
@@ -178,7 +179,7 @@ QUICK = Profile(
         "spectra": FinderSizes(1536, 512, 60_000, 256, 0, 512),
         "arcs": FinderSizes(512, 256, 1024, 128, 0, refinement=512, rival_refinement=64),
     },
-    grading=GradingSizes(500, (60, 232), 2, 400, 1000, 10),
+    grading=GradingSizes(500, (232,), 2, 1, 400, 1000, 10),
     benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16),
 )
 
@@ -240,7 +241,7 @@ STANDARD = Profile(
         "spectra": FinderSizes(160_000, 24_000, 5_000_000, 50_000, 600_000, 6000),
         "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 30_000, refinement=520_000, rival_refinement=320_000),
     },
-    grading=GradingSizes(4000, (25, 50, 100, 150, 232), 5, 4000, 30_000, 100),
+    grading=GradingSizes(4000, (50, 100, 150, 232), 5, 4, 4000, 30_000, 100),
     benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400),
 )
 

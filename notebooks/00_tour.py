@@ -138,6 +138,7 @@ figure
 # | to | open |
 # | --- | --- |
 # | search your own files | notebook 50, or `lenslib search --help` |
+# | grade the candidates, fine-tune on your grades, and learn what was missed | notebooks 51 and 52 |
 # | see how the finders are trained, and how good they are on real data | notebooks 40 to 42 |
 # | follow the three papers | notebooks 10 to 14, 20 to 23 and 30 to 34 |
 

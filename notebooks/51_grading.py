@@ -43,7 +43,7 @@ from lenslib.io.space_warps import PICTURE_SCALE, read_stamps
 from lenslib.pipeline.example_files import example_search
 from lenslib.report.diagrams import plot_estimates
 from lenslib.report.run import Run
-from lenslib.report.style import GREY
+from lenslib.report.style import BLUE, GREY, ORANGE
 
 run = Run("51_grading", profile, seed)
 sizes = run.profile.grading
@@ -139,49 +139,66 @@ if stamps is not None:
     def in_order(found):
         return found.to_pandas(index="id")["score"][ids].to_numpy()
 
-    before, after, used = in_order(first), np.zeros((len(sizes.replayed), len(ids))), []
-    for number, (seen, unseen) in enumerate(metrics.folds(labels, groups, sizes.folds, seed)):
-        replay, seen = Path(scratch.name, f"fold-{number}"), rng.permutation(seen)
-        for step, count in enumerate(sizes.replayed):
-            given = seen[:count]
-            grading.record_grades(
-                first, replay, zip(ids[given], labels[given].astype(int), strict=True), grader="experts"
-            )
-            enough = len(set(groups[given][labels[given]])) >= 5
-            after[step, unseen] = in_order(search(model=grading.fine_tune(replay).model if enough else None))[unseen]
-            used.append(len(given))
-    counts = np.reshape(used, (sizes.folds, -1)).mean(axis=0).round().astype(int)
+    # The scores after each number of grades, in several replays that split the pictures differently.
+    before, after, kept = in_order(first), np.zeros((len(sizes.replayed), len(ids), sizes.replays)), []
+    for replay in range(sizes.replays):
+        for seen, unseen in metrics.folds(labels, groups, sizes.folds, seed + replay):
+            saved, seen = tempfile.mkdtemp(dir=scratch.name), rng.permutation(seen)
+            for step, count in enumerate(sizes.replayed):
+                given = seen[:count]
+                grading.record_grades(first, saved, zip(ids[given], 1 * labels[given], strict=True), grader="experts")
+                tuning = grading.fine_tune(saved) if len(set(groups[given][labels[given]])) >= 5 else None
+                is_kept = bool(tuning and tuning.improved)
+                after[step, unseen, replay] = (in_order(search(model=tuning.model)) if is_kept else before)[unseen]
+                kept.append((len(given), is_kept))
+    counts, kept = np.reshape(kept, (-1, len(sizes.replayed), 2)).mean(axis=0).T
+    grading.record_grades(first, saved, zip(ids, 1 * labels, strict=True), grader="experts")
+    title = "One call on all the Space Warps grades, each scored out of fold"
+    display(run.table(grading.fine_tune(saved).table(), "space-warps-all", title, "real"))
     scratch.cleanup()
 elif not table:
     print("The Space Warps stamps are absent, so this section is skipped. Get them with `lenslib fetch arcs`.")
 
 # %% [markdown]
-# The measure is the number of look-alikes that must be accepted to keep half, or 80%, of the 56 lenses. Grespan et al.
-# 2024 removed 70% of their false positives by fine-tuning.
+# That table always applies the correction. A user's finder changes only when the correction passes its test, which with
+# so few grades it often does not, and the curves below include that. Their measure is the number of look-alikes that
+# must be accepted to keep half, or 80%, of the 56 lenses. Grespan et al. 2024 removed 70% of their false positives by
+# fine-tuning.
+
 
 # %%
+def over_replays(statistic, scores):
+    """The mean of statistic(labels, before, after), with an interval that resamples the pictures."""
+
+    def mean(labels, before, scores):
+        return np.mean([statistic(labels, before, each) for each in scores.T])
+
+    return metrics.bootstrap(mean, labels, before, scores, groups=groups, draws=200)
+
+
+def accepted(resampled, _, after, recall):
+    return metrics.false_rate_at_recall(resampled, after, recall) * np.sum(~labels)
+
+
 if stamps is not None:
+    steps, numbers = (before[:, None], *after), np.r_[0, counts.round()].astype(int)
+    columns = {"grades": numbers, "correction kept": ["", *(f"{share:.0%}" for share in kept)]}
+    columns["AUROC"] = [f"{over_replays(lambda y, _, new: metrics.auroc(y, new), each):.2f}" for each in steps]
     figure, axes = plt.subplots()
-    rows = [{"grades": count} for count in (0, *counts)]
-    for row, score in zip(rows, (before, *after), strict=True):
-        row["AUROC"] = f"{metrics.bootstrap(metrics.auroc, labels, score, groups=groups):.2f}"
-    for recall, marker, shift in ((0.5, "o", -1), (0.8, "s", 1)):
-        rate, removed = (partial(each, recall=recall) for each in (metrics.false_rate_at_recall, metrics.false_removed))
-        false = [
-            np.sum(~labels) * np.array(metrics.bootstrap(rate, labels, each, groups=groups))
-            for each in (before, *after)
-        ]
-        plot_estimates(axes, np.r_[0, counts] + shift, false, marker=marker, label=f"at {recall:.0%} recall")
-        axes.axhline(0.3 * false[0][0], color=axes.lines[-3].get_color(), linestyle=":", linewidth=0.9)
-        for row, score, number in zip(rows, (before, *after), false, strict=True):
-            share = metrics.bootstrap(removed, labels, before, score, groups=groups)
-            row[f"false at {recall:.0%}"] = round(number[0])
-            row[f"removed at {recall:.0%}"] = f"{share:.0%}" if row["grades"] else ""
+    for recall, marker, colour in ((0.5, "o", BLUE), (0.8, "s", ORANGE)):
+        false = [over_replays(partial(accepted, recall=recall), each) for each in steps]
+        removed = [over_replays(partial(metrics.false_removed, recall=recall), each) for each in after]
+        columns[f"false at {recall:.0%}"] = [round(each.value) for each in false]
+        columns[f"removed at {recall:.0%}"] = ["", *(f"{each:.0%}" for each in removed)]
+        plot_estimates(
+            axes, numbers + 3 * (recall - 0.65), false, marker=marker, color=colour, label=f"at {recall:.0%} recall"
+        )
+        axes.axhline(0.3 * false[0].value, color=colour, linestyle=":", linewidth=0.9)
     axes.plot([], ":", color=GREY, label="70% fewer than at first")
     axes.set(xlabel="grades fine-tuned on", ylabel=f"look-alikes accepted, of {np.sum(~labels)}", ylim=(0, None))
     figure.legend(loc="outside upper center", ncols=3)
     run.figure(figure, "space-warps", "real")
-    display(run.table(pd.DataFrame(rows), "space-warps-table", "Fine-tuning the arcs finder, out of fold", "real"))
+    display(run.table(pd.DataFrame(columns), "space-warps-table", "Fine-tuning the arcs finder, out of fold", "real"))
 
 # %% [markdown]
 # ## Beside the paper

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from lenslib.analysis import metrics
 from lenslib.finders.views import CHANNELS, GRIDS
@@ -117,4 +117,4 @@ def fit_head(logits: np.ndarray, parts: list[np.ndarray], labels: np.ndarray, gr
             head = _fitted(logits[seen], summary[seen], labels[seen], spread)
             corrected = logits[unseen] + summary[unseen] @ head.weights + head.bias
             losses[number] += _loss(head.slope * corrected + head.offset, labels[unseen])
-    return _fitted(logits, summary, labels, spreads[int(np.argmin(losses))])
+    return _fitted(logits, summary, labels, np.sqrt(softmax(-losses) @ np.square(spreads)))

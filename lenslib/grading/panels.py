@@ -13,7 +13,7 @@ from lenslib.finders.views import GRIDS
 from lenslib.grading import mocks
 from lenslib.grading.grade_files import Mark
 from lenslib.grading.sources import Sources
-from lenslib.report.pictures import View, data_uri
+from lenslib.report.pictures import View, data_uri, figure_picture
 from lenslib.report.sheets import line_sheet, line_thumbnail
 
 # Finer and wider than what the finders see.
@@ -56,7 +56,7 @@ class Painter:
         if small:
             return {"spectrum": line_thumbnail(spectrum, z, gain)}
         snr = np.nan if self._blind else candidate["snr"]
-        return {"spectrum": line_sheet(spectrum, candidate["z_lens"], z, snr, smoothing=3 * gain)}
+        return {"spectrum": figure_picture(line_sheet(spectrum, candidate["z_lens"], z, snr, smoothing=3 * gain))}
 
     def _draw(self, mark: Mark, small: bool, gain: float) -> Panels:
         draw = self._spectrum if mark.candidate["kind"] == "spectra" else self._stamps

@@ -110,7 +110,7 @@ def read_redshifts(path: Path) -> Redshifts:
         )
 
 
-def join_sibling_redshifts(meta: Table | Columns, path: Path) -> None:
+def join_sibling_redshifts(meta: Columns, path: Path) -> None:
     """Join the redrock-NAME or zbest-NAME file that lies beside coadd-NAME, if there is one."""
     for sibling in [sibling for sibling in redshift_files(path) if sibling.is_file()][:1]:
         try:

@@ -1,5 +1,6 @@
 """The arrays of pixels in a FITS, NumPy, HDF5 or picture file, with what the file says about them."""
 
+import functools
 import gzip
 import re
 import shutil
@@ -71,7 +72,21 @@ class Pixels:
         if not str(self.cards.get("CTYPE1", "")).startswith(("RA--", "DEC-")):
             return None
         cards = {key: value for key, value in self.cards.items() if WCS_CARD.match(key)}
-        return WCS(cards, fix=False) if any(key.startswith(("CD1", "CDELT")) for key in cards) else None
+        if not any(key.startswith(("CD1", "CDELT")) for key in cards):
+            return None
+        places = [f"{name}{axis}" for name in ("CRVAL", "CRPIX") for axis in (1, 2)]
+        if not all(key in cards for key in places) or any(key.startswith(("A_", "B_")) for key in cards):
+            return WCS(cards, fix=False)
+        values = [cards.pop(key) for key in places]
+        wcs = _projection(tuple(cards.items())).deepcopy()
+        wcs.wcs.crval, wcs.wcs.crpix = values[:2], values[2:]
+        return wcs
+
+
+@functools.lru_cache(16)
+def _projection(cards: tuple[tuple[str, Any], ...]) -> WCS:
+    """A survey's cutouts differ only in where they point, and a copy takes a tenth of the time of a new WCS."""
+    return WCS(dict(cards), fix=False)
 
 
 def _is_image(shape: tuple[int, ...]) -> bool:

@@ -57,7 +57,7 @@ def is_companion(path: Path, named: bool) -> bool:
 
 def open_spectra(path: Path, rows: slice = slice(None)) -> SpectraFile:
     """A DESI coadd, SDSS spec file or table of wavelength and flux. A coadd's pixels stay on disk until read."""
-    spectra = None
+    held = None
     if not has_ending(path, TEXT_TABLES):
         with open_fits(path) as hdus:
             if is_coadd(extensions := by_name(hdus)):
@@ -65,15 +65,14 @@ def open_spectra(path: Path, rows: slice = slice(None)) -> SpectraFile:
                 arms = read_arms(extensions, rows, len(meta["id"]))
                 return SpectraFile(meta, taken(meta, rows), lambda some: merge_arms(arms, some))
             if is_spec_file(hdus):
-                spectra = spec_file(path, hdus)
+                held = spec_file(path, hdus)
             elif len(hdus) < 2 or not any(has_columns(hdus[1], name.upper()) for name in WAVELENGTHS):
                 raise BadFile(path, "not a DESI coadd, an SDSS spec file or a table of wavelength and flux")
     try:
-        spectra = _table_spectra(path) if spectra is None else spectra
+        flux, ivar, meta = held or _table_spectra(path)
     except ValueError as error:
         raise BadFile(path, str(error)) from error
-    meta, held = {name: np.asarray(values) for name, values in spectra.meta.columns.items()}, spectra[rows]
-    return SpectraFile(meta, taken(meta, rows), lambda some: (held.flux[some], held.ivar[some]))
+    return SpectraFile(meta, taken(meta, rows), lambda some: (flux[rows][some], ivar[rows][some]))
 
 
 def spectra_chunks(path: Path) -> Iterator[Spectra]:
@@ -96,7 +95,7 @@ def _scale(table: Table, name: str, unit: units.UnitBase) -> float:
     return float(units.Unit(stated).to(unit)) if stated else 1.0
 
 
-def _table_spectra(path: Path) -> Spectra:
+def _table_spectra(path: Path) -> tuple[np.ndarray, np.ndarray, Columns]:
     """Wavelengths with either a flux (and perhaps its error and a redshift) or one TARGET<id> column per object."""
     table = read_table(path, (), (WAVELENGTHS,))
     targets = [name for name in table.colnames if name.startswith("target") and name.removeprefix("target").isdigit()]
@@ -107,11 +106,11 @@ def _table_spectra(path: Path) -> Spectra:
         raise ValueError("it has several spectra as rows; save each as a table of its own")
     wave = numbers(table, wave_name).ravel()
     wave = 10**wave if wave_name == "loglam" else wave * _scale(table, wave_name, units.AA)
-    meta = Table(blank_meta(path, [name.removeprefix("target") for name in targets] or [bare_name(path)]))
-    meta["z"] = numbers(table, name)[0] if (name := named(table, ("redshift", "z"))) else np.nan
+    meta = blank_meta(path, [name.removeprefix("target") for name in targets] or [bare_name(path)])
+    meta["z"][:] = numbers(table, name)[0] if (name := named(table, ("redshift", "z"))) else np.nan
     join_sibling_redshifts(meta, path)
     has_noise = (ivar_name or error_name) and not targets
-    meta["noise"] = ["pipeline" if has_noise else "estimated"] * len(meta)
+    meta["noise"] = np.full(len(meta["id"]), "pipeline" if has_noise else "estimated")
     pairs = []
     for name in targets or [named(table, FLUXES)]:
         flux, ivar = numbers(table, name).ravel(), None
@@ -122,4 +121,4 @@ def _table_spectra(path: Path) -> Spectra:
                 ivar = (numbers(table, ivar_name) if ivar_name else numbers(table, error_name) ** -2).ravel() / scale**2
         pairs.append(resample(wave, flux * scale, ivar))
     flux, ivar = np.swapaxes(pairs, 0, 1)
-    return Spectra(flux, ivar, meta)
+    return flux, ivar, meta

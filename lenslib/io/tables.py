@@ -1,10 +1,11 @@
 """Users' tables, as people and spreadsheets save them."""
 
+import csv
 import re
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from lenslib.errors import BadFile
 from lenslib.io.discovery import FITS, has_ending
 
 BLOCK_ROWS = 20_000
+COMMENT = re.compile(r"#\s")  # not a spreadsheet's #REF!
 
 
 def table_blocks(path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = ()) -> Iterator[Table]:
@@ -39,7 +41,8 @@ def table_blocks(path: Path, required: Sequence[str], expected: Sequence[Sequenc
 
 def read_table(path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = ()) -> Table:
     """The whole of `table_blocks`."""
-    return vstack(list(table_blocks(path, required, expected)))
+    blocks = list(table_blocks(path, required, expected))
+    return vstack(blocks) if len(blocks) > 1 else blocks[0]
 
 
 def _typed_blocks(path: Path) -> Iterator[Table]:
@@ -63,24 +66,27 @@ def _is_header(line: str, last_line: str, groups: Sequence[Sequence[str]]) -> bo
 def _delimited_blocks(path: Path, groups: Sequence[Sequence[str]]) -> Iterator[Table]:
     """Any separator, a title above the header, and empty rows."""
     with open(path, encoding="utf-8-sig") as stream:
-        lines = (line.rstrip("\n") for line in stream if line.strip(',;|\t" \n'))
-        if not (head := list(islice(lines, 500))):
+        lines = (line for line in stream if line.strip(',;|\t" \n'))
+        if not (head := [line.rstrip("\n") for line in islice(lines, 500)]):
             raise ValueError("the file is empty")
         start = next((row for row, line in enumerate(head) if _is_header(line, head[-1], groups)), 0)
-        body = head[start + 1 :] + list(islice(lines, BLOCK_ROWS))
+        separator, header = _separator(head[start]), head[start].lstrip("# ")
+        lines = (line for line in chain([header], head[start + 1 :], lines) if not COMMENT.match(line))
+        if separator == " ":
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        names, block = [name.strip().lower() for name in next(rows)], list(islice(rows, BLOCK_ROWS))
         while True:
-            if sum(line.count('"') for line in body) % 2:  # a quoted cell runs on
-                body += lines
-            yield Table.read(
-                [head[start].lstrip("# "), *body],
-                format="ascii.basic",
-                delimiter=_separator(head[start]),
-                comment=r"#\s",  # not a spreadsheet's #REF!
-                guess=False,
-                converters={"*": str},
-                fill_values=None,
+            if odd := next((row for row in block if len(row) != len(names)), None):
+                raise ValueError(f"the row that begins {odd[0]!r} has {len(odd)} cells, and the header {len(names)}")
+            columns = zip(*block, strict=True) if block else len(names) * [()]
+            yield Table(
+                {
+                    name if name and names.index(name) == place else f"{name}_{place}": np.array(cells, str)
+                    for place, (name, cells) in enumerate(zip(names, columns, strict=True))
+                }
             )
-            if not (body := list(islice(lines, BLOCK_ROWS))):
+            if not (block := list(islice(rows, BLOCK_ROWS))):
                 return
 
 
@@ -94,7 +100,11 @@ def numbers(table: Table, name: str) -> np.ndarray:
     """A column as floats, decimal commas included. NaN where a cell is no number."""
     if table[name].dtype.kind in "biuf":
         return np.ma.filled(np.ma.asarray(table[name]).astype(float), np.nan).view(np.ndarray)
-    return pd.to_numeric([cell.replace(",", ".") for cell in texts(table, name)], errors="coerce").astype(float)
+    values = pd.to_numeric(table[name].tolist(), errors="coerce").astype(float)
+    if len(odd := np.flatnonzero(np.isnan(values))):
+        cells = [cell.replace(",", ".") for cell in texts(Table({name: table[name][odd]}), name)]
+        values[odd] = pd.to_numeric(cells, errors="coerce")
+    return values
 
 
 def positions(table: Table, path: Path) -> SkyCoord:

@@ -1,10 +1,12 @@
-"""Pictures of a user's cutouts for a web page."""
+"""Pictures of a user's candidates for a web page."""
 
 import base64
 import io
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import ndimage
 
@@ -18,6 +20,11 @@ VIEWER = "https://www.legacysurvey.org/viewer?ra={0:.6f}&dec={1:.6f}&layer=ls-dr
 def data_uri(picture: Image.Image) -> str:
     picture.save(stream := io.BytesIO(), "PNG", compress_level=3)
     return f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
+def figure_picture(figure: Figure) -> Image.Image:
+    (canvas := FigureCanvasAgg(figure)).draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
 
 
 def sky_link(ra: float, dec: float) -> str:

@@ -4,7 +4,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 from astropy.table import Row, Table
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter1d
@@ -112,7 +111,7 @@ def candidate_sheets(spectra: Spectra, rows: Table, title: str, *, companions: b
     return figure
 
 
-def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float, smoothing: float = 3) -> Image.Image:
+def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float, smoothing: float = 3) -> Figure:
     """A finder's candidate: the spectrum, and close views of where its source's [OII], and H-beta and [OIII], fall."""
     figure = Figure(figsize=(12, 3.1), dpi=95)
     figure.set_layout_engine("none")  # fitting a layout would double the time
@@ -134,8 +133,7 @@ def line_sheet(spectrum: Spectra, z_lens: float, z_source: float, snr: float, sm
         panel.set_title(title)
         panel.vlines(waves, 0, 1, VERMILION, ":", linewidth=0.8, transform=panel.get_xaxis_transform(), zorder=0)
         whole.plot(waves, np.full(len(waves), 0.04), "^", transform=whole.get_xaxis_transform(), color=VERMILION, ms=4)
-    (canvas := FigureCanvasAgg(figure)).draw()
-    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
+    return figure
 
 
 def line_thumbnail(spectrum: Spectra, z_source: float, smoothing: float = 1, width: int = 200) -> Image.Image:

@@ -12,7 +12,7 @@ from PIL import Image
 from lenslib.cache import atomic
 from lenslib.errors import BadFile
 from lenslib.finders.views import GRIDS
-from lenslib.report.pictures import View, data_uri, sky_link
+from lenslib.report.pictures import View, data_uri, figure_picture, sky_link
 from lenslib.searching.pieces import Options, Piece
 
 SHOWN = {"quads": 96, "arcs": 96, "spectra": 24}
@@ -81,7 +81,8 @@ def _sheets(piece: Piece, rows: pd.DataFrame, _: Options) -> Iterator[Image.Imag
 
     opened = open_piece(piece)
     for row in rows.itertuples():
-        yield line_sheet(opened.spectra(slice(row.place, row.place + 1)), row.z_lens, row.z_source, row.snr)
+        spectrum = opened.spectra(slice(row.place, row.place + 1))
+        yield figure_picture(line_sheet(spectrum, row.z_lens, row.z_source, row.snr))
 
 
 def write_report(
