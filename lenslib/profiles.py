@@ -1,6 +1,6 @@
 """The sizes that the notebooks run at. Profiles differ in numbers only."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lenslib.errors import LenslibError
 
@@ -96,6 +96,10 @@ class BenchmarkSizes:
     repeats: int
     positions: tuple[int, ...]  # catalogue lengths over which time and memory are followed
     tile_objects: int
+    files: int  # objects in a large input of each layout, and from each simulator
+    networks: int  # whose training step is timed
+    listed: int  # candidates in the grading widget
+    grades: int  # that are fine-tuned on
 
 
 @dataclass(frozen=True)
@@ -180,7 +184,7 @@ QUICK = Profile(
         "arcs": FinderSizes(512, 256, 1024, 128, 0, refinement=512, rival_refinement=64),
     },
     grading=GradingSizes(500, (232,), 2, 1, 400, 1000, 10),
-    benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16),
+    benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16, 32, 1, 256, 48),
 )
 
 STANDARD = Profile(
@@ -242,7 +246,7 @@ STANDARD = Profile(
         "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 30_000, refinement=520_000, rival_refinement=320_000),
     },
     grading=GradingSizes(4000, (50, 100, 150, 232), 5, 4, 4000, 30_000, 100),
-    benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400),
+    benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400, 1000, 6, 50_000, 500),
 )
 
 PAPER = Profile(
@@ -309,7 +313,41 @@ PAPER = Profile(
     benchmarks=STANDARD.benchmarks,
 )
 
-PROFILES = {profile.name: profile for profile in (QUICK, STANDARD, PAPER)}
+
+def _brief(effort: Effort) -> Effort:
+    return replace(effort, rounds=min(2, effort.rounds), examples=min(128, effort.examples), monitored=32)
+
+
+# The paper profile's networks and steps on a few objects, to try a download or a machine before a run of days.
+REHEARSAL = replace(
+    QUICK,
+    name="rehearsal",
+    quads=replace(
+        QUICK.quads,
+        **{name: getattr(PAPER.quads, name) for name in ("width", "depth", "latent", "wide_latent")},
+        classifier=_brief(PAPER.quads.classifier),
+        autoencoder=_brief(PAPER.quads.autoencoder),
+        blend=_brief(PAPER.quads.blend),
+        refit_examples=128,
+        trial_examples=128,
+    ),
+    spectra=replace(
+        QUICK.spectra,
+        warm_start=PAPER.spectra.warm_start,
+        classifier=_brief(PAPER.spectra.classifier),
+        regressor=_brief(PAPER.spectra.regressor),
+        redrock_lenses=4,
+    ),
+    arcs=replace(
+        QUICK.arcs,
+        width=PAPER.arcs.width,
+        warm_start=PAPER.arcs.warm_start,
+        pretraining=_brief(PAPER.arcs.pretraining),
+        variant_seeds=1,
+    ),
+)
+
+PROFILES = {profile.name: profile for profile in (QUICK, STANDARD, PAPER, REHEARSAL)}
 
 
 def get_profile(name: str) -> Profile:

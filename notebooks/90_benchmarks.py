@@ -10,6 +10,7 @@
 # # 90 · Benchmarks
 #
 # **Times** the three searches, from files on disk to the written table, beside the papers' networks in the same run.
+# Then each layout of files, simulator, training step and fit, and the grading loop, each beside a baseline.
 #
 # **Data.** Freshly **simulated** files with one lens in a thousand, which the system still holds in its file cache. The
 # papers' networks get the easier task: their arrays are already in memory, and they run in bfloat16 where notebooks 21
@@ -23,21 +24,37 @@ seed = 0
 import os
 import shutil
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
 
+import keras
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
+from sklearn.decomposition import KernelPCA
 
 import lenslib
+from lenslib import grading
+from lenslib.analysis import oii
+from lenslib.analysis.components import kernel_pca
+from lenslib.containers import Cutouts
+from lenslib.models.finders import Muon, image_networks, line_network
+from lenslib.models.quad_classifiers import Design, quad_classifier
 from lenslib.models.training import fast_dtype
-from lenslib.pipeline.benchmarks import command, papers_network, predict_rate, seconds
-from lenslib.pipeline.example_files import write_examples
+from lenslib.pipeline.benchmarks import command, papers_network, predict_rate, rate, seconds, step_rates
+from lenslib.pipeline.example_files import example_cutouts, example_spectra, write_examples
+from lenslib.pipeline.layouts import LAYOUTS
 from lenslib.report.run import Run
+from lenslib.simulate.arc_scenes import arc_scenes
+from lenslib.simulate.kids import simulate_challenge, simulate_survey
 from lenslib.simulate.kids_tiles import write_mock_tile
+from lenslib.simulate.quad_scenes import quad_scenes
+from lenslib.simulate.quads import simulate_quads
+from lenslib.simulate.spectrograph import simulate_quasars
 
 run = Run("90_benchmarks", profile, seed)
 sizes = run.profile.benchmarks
@@ -65,16 +82,16 @@ def time_search(kind):
     output.unlink(missing_ok=True)
     lenslib.search(kind, one, output, verbose=False)
     python = sizes.objects / seconds(lambda: lenslib.search(kind, many, output, verbose=False), sizes.repeats)
-    start_up = seconds(lambda: command("search", kind, one, "-o", output), sizes.repeats)
-    whole = seconds(lambda: command("search", kind, many, "-o", output), sizes.repeats)
+    start_up = seconds(lambda: command("search", kind, one, "-q", "-o", output), sizes.repeats)
+    whole = seconds(lambda: command("search", kind, many, "-q", "-o", output), sizes.repeats)
     paper = predict_rate(papers_network(kind, sizes.baseline_width), sizes.baseline_objects, sizes.repeats)
     for each in (one, many):
         shutil.rmtree(each)
     spare = whole - np.median(start_up)  # in a small run this is lost in the start-up's scatter
     rates = {"Python": python, "command": sizes.objects / np.where(spare > 0.1, spare, np.nan)}
     row = {"search": kind, "paper's network, /s": spread(paper, ",.0f")}
-    for name, rate in rates.items():
-        row |= {f"{name}, /s": spread(rate, ",.0f"), f"{name}, gain": f"{np.median(rate) / np.median(paper):.1f}×"}
+    for name, speed in rates.items():
+        row |= {f"{name}, /s": spread(speed, ",.0f"), f"{name}, gain": f"{np.median(speed) / np.median(paper):.1f}×"}
     return row | {"one object, s": spread(start_up, ".1f")}
 
 
@@ -101,7 +118,7 @@ for count in sizes.positions:
     memory = []
     (elapsed,) = seconds(
         lambda peak=memory: peak.append(
-            command("search", "quads", tiles, "--catalog", folder / "positions.fits", "-o", output)
+            command("search", "quads", tiles, "--catalog", folder / "positions.fits", "-q", "-o", output)
         ),
         1,
     )
@@ -117,6 +134,130 @@ right.semilogx(scaling["objects"], scaling["peak memory (GB)"], "o-")
 right.set(xlabel="objects", ylabel="peak memory (GB)", ylim=(0, 2))
 run.figure(figure, "scaling", "simulated")
 run.table(scaling, "scaling-table", "The quads search on four tiles", "simulated")
+
+# %% [markdown]
+# ## Each layout of files
+#
+# Stacks and coadds are the fast way. With a file for each object, most of the time goes on opening it. The baseline
+# only reads the same files, with the usual library call.
+
+# %%
+rng, rows = run.rng("layouts"), []
+objects = {"arcs": Cutouts.concatenate(list(example_cutouts("arcs", sizes.files, 0.001, rng)))}
+objects["spectra"] = example_spectra(sizes.files, 0.001, rng)
+for name, (kind, write, read) in LAYOUTS.items():
+    stated, row = {"bands": "ugri", "pixel_scale": 0.2} if kind == "arcs" else {}, {"layout": name}
+    for count in (1, sizes.files):
+        (files := folder / f"{name} {count}").mkdir()
+        write(files, objects[kind][:count])
+        speed = rate(partial(lenslib.search, kind, files, verbose=False, **stated), count)
+        row |= {"one, ms": f"{1000 / speed:.0f}"} if count == 1 else {"Python, /s": f"{speed:,.0f}"}
+    options = [word for key, value in stated.items() for word in (f"--{key.replace('_', '-')}", str(value))]
+    output.unlink()
+    row["whole command, s"] = (
+        f"{seconds(partial(command, 'search', kind, files, '-q', '-o', output, *options), 1)[0]:.1f}"
+    )
+    row["reading alone, /s"] = f"{rate(lambda read=read, files=files: [*map(read, files.iterdir())], count):,.0f}"
+    shutil.rmtree(files)
+    rows.append(row)
+run.table(pd.DataFrame(rows), "layouts", f"Searching one object, and {sizes.files:,}", "simulated")
+
+# %% [markdown]
+# ## Simulators
+#
+# The limit is the time that it takes to draw as many Gaussian numbers as the result has pixels.
+
+# %%
+simulators = {
+    "DES quads and contaminants": lambda count: simulate_quads(count, rng).cutouts.images,
+    "KiDS survey": lambda count: simulate_survey(np.zeros(count, bool), rng).images,
+    "KiDS challenge": lambda count: simulate_challenge(count, rng).images,
+    "quad scenes": lambda count: quad_scenes(count, rng).light,
+    "arc scenes": lambda count: arc_scenes(count, rng).light,
+    "DESI quasars": lambda count: simulate_quasars(count, rng).flux,
+}
+rows, many = [], min(256, sizes.files)
+for name, simulate in simulators.items():
+    limit = partial(rng.standard_normal, simulate(many).shape, np.float32)
+    speeds = rate(partial(simulate, 8), 8), rate(partial(simulate, many), many), rate(limit, many)
+    rows.append((name, *(f"{speed:,.0f}" for speed in speeds)))
+columns = ["simulator", "8 at once", f"{many} at once", "noise alone"]
+run.table(pd.DataFrame(rows, columns=columns), "simulators", "Objects a second", "simulated")
+
+# %% [markdown]
+# ## Training steps
+#
+# A step does about three times the arithmetic of a forward pass, so a third of that pass's rate is the limit. `quick`
+# times only the first network, since each takes seconds to start.
+
+# %%
+width, rows = sizes.baseline_width, []
+networks = {
+    "spectra finder": (lambda: line_network(120), Muon, 1024),
+    "quads finder": (lambda: image_networks("quads"), Muon, 128),
+    "arcs finder": (lambda: image_networks("arcs"), Muon, 128),
+    "AttnNet": (lambda: quad_classifier("AttnNet", Design(width=width)), keras.optimizers.Adam, 64),
+    "the paper's spectrum classifier": (lambda: papers_network("spectra", width), keras.optimizers.Adam, 32),
+    "M15": (lambda: papers_network("arcs", width), keras.optimizers.Adam, 32),
+}
+for name, (build, optimiser, batch_size) in list(networks.items())[: sizes.networks]:
+    step, forward = step_rates(build(), optimiser(), batch_size)
+    rows.append((name, batch_size, f"{step:,.0f}", f"{forward / 3:,.0f}"))
+columns = ["network", "batch", "training", "a third of a forward pass"]
+run.table(pd.DataFrame(rows, columns=columns), "training", "Examples a second", "simulated")
+
+# %% [markdown]
+# ## Fits
+#
+# The [O II] fit beside the one in its authors' code, and our kernel PCA beside scikit-learn's exact one, whose cost
+# grows with the square of the number of images.
+
+# %%
+lenses, rows = example_spectra(sizes.files, 1, rng), []
+lenses = lenses[lenses.meta["is_lens"]][:200]
+fitted = list(zip(lenses.flux, lenses.ivar, lenses.meta["source_z"], strict=True))
+ours, theirs = (
+    lambda: [oii.fit_doublet(*each) for each in fitted],
+    lambda: [oii.fit_as_authors(*each) for each in fitted],
+)
+rows.append(("[O II] doublet", len(fitted), rate(ours, len(fitted)), rate(theirs, len(fitted))))
+for count in (sizes.files // 2, 4 * sizes.files):
+    images = rng.standard_normal((count, 2500), np.float32)
+    ours = partial(kernel_pca, images[: sizes.files // 2], [images], 1 / 2500)
+    rows.append(("kernel PCA", count, rate(ours, count), rate(partial(KernelPCA(kernel="rbf").fit, images), count)))
+table = (
+    pd.DataFrame(rows, columns=["fit", "objects", "ours", "baseline"]).round().astype({"ours": int, "baseline": int})
+)
+run.table(table, "fits", "Objects a second", "simulated")
+
+# %% [markdown]
+# ## The grading loop
+#
+# The next candidate is timed from the key's arrival in the kernel to the new page, with the grade on disk and no pause
+# between keys. To make a long list, the search's rows are repeated at other positions.
+
+# %%
+rows = []
+for kind in ("quads", "arcs", "spectra"):
+    truth = write_examples(folder / kind, kind, 2 * sizes.grades, 0.3, run.rng(f"grading {kind}"))
+    ranked, row = lenslib.search(kind, folder / kind, verbose=False), {"search": kind}
+    listed = ranked[np.arange(sizes.listed) % len(ranked)]
+    listed["ra"], listed["dec"], start = np.linspace(0, 10, sizes.listed), 0.0, time.perf_counter()
+    listed["score"] = np.linspace(1, 0, sizes.listed)
+    widget = grading.grade(listed, folder / f"{kind}-keys", grader="timer")
+    row["opening, s"] = f"{time.perf_counter() - start:.1f}"
+    presses = seconds(lambda widget=widget: widget.act("0", widget.session.place), sizes.grades // 10)
+    row["next candidate, ms"] = spread(1000 * presses, ".0f")
+    given = zip(truth["id"][: sizes.grades], 1 * truth["is_lens"], strict=False)
+    grading.record_grades(ranked, saved := folder / f"{kind}-grades", given, grader="truth")
+    steps = {
+        f"fine-tuning on {sizes.grades}": partial(grading.fine_tune, saved),
+        f"{sizes.grades} mocks": partial(grading.selection_function, ranked, sizes.grades, seeing=0.8),
+        "forecast": partial(grading.forecast, listed, 0.01),
+    }
+    rows.append(row | {f"{name}, s": f"{seconds(step, 1)[0]:.1f}" for name, step in steps.items()})
+print(f"lenslib --help: {np.median(seconds(partial(command, '--help'), 3)):.2f} s")
+run.table(pd.DataFrame(rows), "grading", f"With {sizes.listed:,} candidates listed", "simulated")
 
 # %%
 scratch.cleanup()

@@ -107,16 +107,19 @@ def test_a_full_disk_keeps_the_earlier_result_and_no_other_search_reuses_the_chu
         assert len(scored) == 24 * number
 
 
-def test_many_small_files_need_few_handles(tmp_path, stack):
+def test_ten_thousand_small_files_need_few_handles(tmp_path, stack):
     first = write_image(
-        tmp_path / "in/0.fits", np.moveaxis(np.load(stack[0], "r")[0], -1, 0), scale=0.263, BANDS="griz"
+        tmp_path / "in/0.fits",
+        np.moveaxis(np.load(stack[0], "r")[int(stack[1]["id"][-1][2:])], -1, 0),
+        scale=0.263,
+        BANDS="griz",
     )
-    for number in range(1, 1000):
+    for number in range(1, 10_000):
         os.link(first, first.with_stem(str(number)))
     subprocess.run(
-        command(first.parent, tmp_path / "o.csv"), preexec_fn=limited(resource.RLIMIT_NOFILE, 64), check=True
+        command(first.parent, tmp_path / "o.csv"), preexec_fn=limited(resource.RLIMIT_NOFILE, 256), check=True
     )
-    assert Table.read(tmp_path / "o.csv")["status"].tolist() == 1000 * ["ok"]
+    assert Table.read(tmp_path / "o.csv")["status"].tolist() == 10_000 * ["ok"]
 
 
 def test_dask_gives_the_local_table_though_a_worker_is_killed(tmp_path, stack):

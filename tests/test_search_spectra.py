@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from image_files import by_id
 
 import lenslib
-from lenslib.errors import BadFile
+from lenslib.columns import unpacked
+from lenslib.errors import BadFile, LenslibError
 from lenslib.finders.spectra import spectrum_scores
 from lenslib.finders.stored import load_finder
+from lenslib.io import tables
 from lenslib.io.catalogs import read_objects
 from lenslib.io.spectra import read_spectra
 from lenslib.searching import spectra as plans
@@ -145,3 +147,23 @@ def test_identifiers_that_were_floats_are_refused(tmp_path, name):
     Table({"TARGETID": [float(FIRST_ID)], "ra": [1.0], "dec": [2.0]}).write(tmp_path / name)
     with pytest.raises(BadFile, match="rounded"):
         read_objects(tmp_path / name)
+
+
+def test_a_catalogue_longer_than_a_block_keeps_its_units_and_its_row_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "BLOCK_ROWS", 3)
+    rows = [f'{"" if row == 5 else f"é{row}"};{row};1;"two\nlines"' for row in range(8)]
+    (tmp_path / "c.csv").write_text("\n".join(["id;ra;dec;note", ";hours;deg;", *rows]), encoding="utf-8")
+    objects = unpacked(read_objects(tmp_path / "c.csv"))
+    assert objects["id"].tolist() == [f"é{row}" if row != 5 else "c:5" for row in range(8)]
+    assert objects["ra"] == pytest.approx(15 * np.arange(8))
+    (tmp_path / "c.csv").write_text('id,ra,dec,note\na,1,2,"never closed\nb,3,4,x\n')
+    with pytest.raises(LenslibError, match="unexpected end"):
+        read_objects(tmp_path / "c.csv")
+
+
+def test_a_spectrum_table_may_have_a_row_of_units(tmp_path):
+    rows = [f"{wave},2,0.5,0.7" for wave in range(6000, 7500, 2)]
+    for name, lines in (("plain", rows), ("units", ["Angstrom,1e-17,1e-17,", *rows]), ("bare", [])):
+        (tmp_path / f"{name}.csv").write_text("\n".join(["wavelength,flux,error,z", *lines]))
+    table = lenslib.search("spectra", tmp_path, verbose=False)
+    assert table["z_lens"].tolist() == [0.7, 0.7, None] and "plain number" in table["status"][-1]

@@ -60,6 +60,8 @@ def read_candidates(
         weights=meta.get("weights", ""),
         model="" if meta.get("model") == "shipped" else meta.get("model", ""),
     )
+    if len(odd := frame[(frame["score"] < 0) | (frame["score"] > 1)]):
+        raise BadFile(path, f"{odd['id'].iloc[0]} has the score {odd['score'].iloc[0]}, which is not from 0 to 1")
     if frame["score"].isna().all():
         raise BadFile(path, "no object in it has a score")
     return frame.dropna(subset="score").sort_values("score", ascending=False, kind="stable", ignore_index=True)

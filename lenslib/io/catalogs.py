@@ -84,7 +84,7 @@ def read_objects(path: Path) -> Columns:
         valid = (ra >= -180) & (ra <= 360) & (np.abs(dec) <= 90)
         given = [""] * len(table) if ids is None else ids.tolist()
         names = packed(name or f"{path.stem}:{row}" for row, name in enumerate(given, count))
-        parts.append({"id": names, "ra": np.where(valid, ra % 360, np.nan), "dec": np.where(valid, dec, np.nan)})
+        parts.append({"id": names, "ra": np.where(valid, ra, np.nan) % 360, "dec": np.where(valid, dec, np.nan)})
         count += len(table)
     return joined(parts)
 

@@ -22,7 +22,7 @@ def is_spec_file(hdus: fits.HDUList) -> bool:
 
 def _summary(hdus: fits.HDUList) -> dict[str, Any]:
     """The scalars of the one-row table in HDU 2. Letting astropy build its 200 columns takes ten times as long."""
-    place = hdus.fileinfo(2)
+    place = hdus[2].fileinfo()
     place["file"].seek(place["hdrLoc"])
     cards = dict(TEXT_CARD.findall(place["file"].read(place["datLoc"] - place["hdrLoc"]).decode("ascii")))
     row, start, values = place["file"].read(place["datSpan"]), 0, {}

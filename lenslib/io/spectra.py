@@ -105,6 +105,10 @@ def _table_spectra(path: Path) -> tuple[np.ndarray, np.ndarray, Columns]:
     if table[wave_name].ndim > 1 and len(table) > 1:
         raise ValueError("it has several spectra as rows; save each as a table of its own")
     wave = numbers(table, wave_name).ravel()
+    if not np.isfinite(wave).any():
+        raise ValueError(f"no {wave_name} in it is a plain number")
+    if table[wave_name].ndim == 1:  # such as a row of units
+        table, wave = table[np.isfinite(wave)], wave[np.isfinite(wave)]
     wave = 10**wave if wave_name == "loglam" else wave * _scale(table, wave_name, units.AA)
     meta = blank_meta(path, [name.removeprefix("target") for name in targets] or [bare_name(path)])
     meta["z"][:] = numbers(table, name)[0] if (name := named(table, ("redshift", "z"))) else np.nan

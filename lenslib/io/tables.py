@@ -5,7 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 
 import numpy as np
@@ -75,19 +75,19 @@ def _delimited_blocks(path: Path, groups: Sequence[Sequence[str]]) -> Iterator[T
         if separator == " ":
             lines = (line.replace("\t", " ").strip() for line in lines)
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        names, block = [name.strip().lower() for name in next(rows)], list(islice(rows, BLOCK_ROWS))
-        while True:
-            if odd := next((row for row in block if len(row) != len(names)), None):
-                raise ValueError(f"the row that begins {odd[0]!r} has {len(odd)} cells, and the header {len(names)}")
-            columns = zip(*block, strict=True) if block else len(names) * [()]
-            yield Table(
-                {
-                    name if name and names.index(name) == place else f"{name}_{place}": np.array(cells, str)
-                    for place, (name, cells) in enumerate(zip(names, columns, strict=True))
-                }
-            )
-            if not (block := list(islice(rows, BLOCK_ROWS))):
+        given = [name.strip().lower() for name in next(rows)]
+        names = [name if name and given.index(name) == at else f"{name}_{at}" for at, name in enumerate(given)]
+        for number in count():
+            cells: list[str] = []
+            for row in islice(rows, BLOCK_ROWS):
+                if len(row) != len(names):
+                    raise ValueError(
+                        f"the row that begins {row[0]!r} has {len(row)} cells, and the header {len(names)}"
+                    )
+                cells += row
+            if number and not cells:
                 return
+            yield Table([np.array(cells[at :: len(names)], str) for at in range(len(names))], names=names, copy=False)
 
 
 def texts(table: Table, name: str) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""Timing a search through each interface, and the papers' networks beside it."""
+"""Timing lenslib through each interface, and the papers' networks beside it."""
 
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -35,10 +36,29 @@ def seconds(action: Callable[[], object], repeats: int) -> np.ndarray:
     return np.array(times)
 
 
+def rate(action: Callable[[], object], count: int) -> float:
+    """Objects a second in a call that handles `count`, which is repeated until half a second has passed."""
+    times = [*seconds(action, 1)]
+    while sum(times) < 0.5 and len(times) < 5:
+        times += [*seconds(action, 1)]
+    return count / float(np.median(times))
+
+
+def step_rates(model: keras.Model, optimiser: keras.Optimizer, batch_size: int) -> tuple[float, float]:
+    """Examples a second in a training step, and in a forward pass alone."""
+    inputs = np.random.default_rng(0).standard_normal((batch_size, *model.input.shape[1:]), np.float32)
+    targets = np.zeros_like(model.predict_on_batch(inputs), np.float32)
+    model.compile(optimiser, "mse", jit_compile=False)
+    model.train_on_batch(inputs, targets)
+    model.predict_on_batch(inputs)
+    steps = partial(model.train_on_batch, inputs, targets), partial(model.predict_on_batch, inputs)
+    return rate(steps[0], batch_size), rate(steps[1], batch_size)
+
+
 def command(*arguments: str | Path) -> float:
-    """Run `lenslib ARGUMENTS` quietly. Returns its peak memory in GB."""
-    line = [sys.executable, "-c", MEASURED, Path(sys.executable).with_name("lenslib"), *arguments, "--quiet"]
-    return float(subprocess.check_output(line)) / (1e9 if sys.platform == "darwin" else 1e6)  # type: ignore[arg-type]
+    """Run `lenslib ARGUMENTS`. Returns its peak memory in GB."""
+    line: list[str | Path] = [sys.executable, "-c", MEASURED, Path(sys.executable).with_name("lenslib"), *arguments]
+    return float(subprocess.check_output(line)) / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def papers_network(kind: str, width: float) -> keras.Model:

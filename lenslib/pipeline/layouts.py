@@ -51,7 +51,7 @@ def _read_hdf5(file: Path) -> np.ndarray:
 
 
 def _spec_files(folder: Path, spectra: Spectra) -> None:
-    loglam = np.arange(3.56, 3.99, 1e-4, np.float32)
+    loglam = np.arange(3.56, 3.99, 1e-4)
     for row in range(len(spectra)):
         pixels = {name: np.interp(10**loglam, DESI_WAVE, getattr(spectra, name)[row]) for name in ("flux", "ivar")}
         summary = {
