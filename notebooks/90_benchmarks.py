@@ -28,7 +28,6 @@ import time
 from functools import partial
 from pathlib import Path
 
-import keras
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -42,7 +41,7 @@ from lenslib import grading
 from lenslib.analysis import oii
 from lenslib.analysis.components import kernel_pca
 from lenslib.containers import Cutouts
-from lenslib.models.finders import Muon, image_networks, line_network
+from lenslib.models.finders import image_networks, line_network
 from lenslib.models.quad_classifiers import Design, quad_classifier
 from lenslib.models.training import fast_dtype
 from lenslib.pipeline.benchmarks import command, papers_network, predict_rate, rate, seconds, step_rates
@@ -193,15 +192,15 @@ run.table(pd.DataFrame(rows, columns=columns), "simulators", "Objects a second",
 # %%
 width, rows = sizes.baseline_width, []
 networks = {
-    "spectra finder": (lambda: line_network(120), Muon, 1024),
-    "quads finder": (lambda: image_networks("quads"), Muon, 128),
-    "arcs finder": (lambda: image_networks("arcs"), Muon, 128),
-    "AttnNet": (lambda: quad_classifier("AttnNet", Design(width=width)), keras.optimizers.Adam, 64),
-    "the paper's spectrum classifier": (lambda: papers_network("spectra", width), keras.optimizers.Adam, 32),
-    "M15": (lambda: papers_network("arcs", width), keras.optimizers.Adam, 32),
+    "spectra finder": (lambda: line_network(120), 1024),
+    "quads finder": (lambda: image_networks("quads"), 128),
+    "arcs finder": (lambda: image_networks("arcs"), 128),
+    "AttnNet": (lambda: quad_classifier("AttnNet", Design(width=width)), 64),
+    "the paper's spectrum classifier": (lambda: papers_network("spectra", width), 32),
+    "M15": (lambda: papers_network("arcs", width), 32),
 }
-for name, (build, optimiser, batch_size) in list(networks.items())[: sizes.networks]:
-    step, forward = step_rates(build(), optimiser(), batch_size)
+for name, (build, batch_size) in list(networks.items())[: sizes.networks]:
+    step, forward = step_rates(build(), "finder" in name, batch_size)
     rows.append((name, batch_size, f"{step:,.0f}", f"{forward / 3:,.0f}"))
 columns = ["network", "batch", "training", "a third of a forward pass"]
 run.table(pd.DataFrame(rows, columns=columns), "training", "Examples a second", "simulated")

@@ -24,13 +24,12 @@ from lenslib.finders.spectra import judged, proposals_of
 from lenslib.finders.stored import NETWORKS, Finder, load_finder, run, session_of, write_card
 from lenslib.finders.views import GRIDS, Seen, features, standardise, turned_planes
 from lenslib.grading.consensus import consensus
-from lenslib.grading.heads import fit_head, summarising
+from lenslib.grading.heads import RECALL, fit_head, summarising
 from lenslib.grading.sources import Sources
 from lenslib.searching.ranking import KNOWN_WITHIN, THRESHOLD
 from lenslib.searching.search import Name
 
 FOLDS = 5  # and so the fewest lenses, and others, that will do
-RECALL = 0.8
 BATCH_SIZE = 64
 
 

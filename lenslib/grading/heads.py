@@ -16,6 +16,7 @@ LIMITS = (-8.0, 3.0)  # of a correction, so that nothing under 0.05 can reach 0.
 LEAST_SLOPE = 0.3  # with which the finder's own logit counts, however little it varies among the graded
 FREEDOMS = (1.0, 5.0, 25.0)  # prior variances of a correction's parts
 INNER_FOLDS = 4
+RECALL = 0.8  # the score that this share of the graded lenses reach stays as it was
 
 
 class _Graph:
@@ -85,10 +86,7 @@ def _loss(margins: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _fitted(logits: np.ndarray, summary: np.ndarray, labels: np.ndarray, spread: np.ndarray) -> Head:
-    """A logistic regression whose standardised weights have Gaussian priors of this `spread`.
-
-    The graded lenses keep their mean logit, so a score of 0.5 keeps about the recall that it had.
-    """
+    """A logistic regression whose standardised weights have Gaussian priors of this `spread`."""
     mean, scale = summary.mean(axis=0), spread / (summary.std(axis=0) + 0.01)
     design = np.c_[logits - logits.mean(), np.ones(len(logits)), (summary - mean) * scale]
 
@@ -111,10 +109,18 @@ def fit_head(logits: np.ndarray, parts: list[np.ndarray], labels: np.ndarray, gr
         for used in ((1, 0), (0, 1), (1, 1))
         for freedom in FREEDOMS
     ]
-    losses = np.zeros(len(spreads))
-    for seen, unseen in metrics.folds(labels, groups, INNER_FOLDS):
-        for number, spread in enumerate(spreads if labels[seen].any() else ()):
+    folds = [(seen, unseen) for seen, unseen in metrics.folds(labels, groups, INNER_FOLDS) if labels[seen].any()]
+
+    def held_out(spread: np.ndarray) -> tuple[np.ndarray, float]:
+        """Corrected logits, and their loss."""
+        corrected, loss = logits.astype(float), 0.0
+        for seen, unseen in folds:
             head = _fitted(logits[seen], summary[seen], labels[seen], spread)
-            corrected = logits[unseen] + summary[unseen] @ head.weights + head.bias
-            losses[number] += _loss(head.slope * corrected + head.offset, labels[unseen])
-    return _fitted(logits, summary, labels, np.sqrt(softmax(-losses) @ np.square(spreads)))
+            corrected[unseen] += summary[unseen] @ head.weights + head.bias
+            loss += _loss(head.slope * corrected[unseen] + head.offset, labels[unseen])
+        return corrected, loss
+
+    spread = np.sqrt(softmax([-held_out(each)[1] for each in spreads]) @ np.square(spreads))
+    shift = np.subtract(*(np.quantile(each[labels], 1 - RECALL) for each in (logits, held_out(spread)[0])))
+    head = _fitted(logits, summary, labels, spread)
+    return head._replace(bias=head.bias + float(shift), offset=head.offset - head.slope * shift)

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 
 from lenslib.models.argus import argus
+from lenslib.models.finders import Muon
 from lenslib.models.mcarthur import spectrum_network
 from lenslib.models.quad_classifiers import Design, quad_classifier
 from lenslib.models.transformers import Encoder
@@ -44,11 +45,11 @@ def rate(action: Callable[[], object], count: int) -> float:
     return count / float(np.median(times))
 
 
-def step_rates(model: keras.Model, optimiser: keras.Optimizer, batch_size: int) -> tuple[float, float]:
+def step_rates(model: keras.Model, is_finder: bool, batch_size: int) -> tuple[float, float]:
     """Examples a second in a training step, and in a forward pass alone."""
     inputs = np.random.default_rng(0).standard_normal((batch_size, *model.input.shape[1:]), np.float32)
     targets = np.zeros_like(model.predict_on_batch(inputs), np.float32)
-    model.compile(optimiser, "mse", jit_compile=False)
+    model.compile(Muon() if is_finder else "adam", "mse", jit_compile=False)
     model.train_on_batch(inputs, targets)
     model.predict_on_batch(inputs)
     steps = partial(model.train_on_batch, inputs, targets), partial(model.predict_on_batch, inputs)
