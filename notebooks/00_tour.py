@@ -24,6 +24,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from astropy.io import fits
 from astropy.table import join
+from scipy.ndimage import gaussian_filter
 
 import lenslib
 from lenslib.io.spectra import read_spectra
@@ -83,6 +84,12 @@ ranked["id", "score", "double_score", "status"][:5]
 
 
 # %%
+def less_galaxy(image):
+    """The g band less the r band, scaled to cancel the central galaxy. What is bluer than that remains."""
+    g, r = image[..., 1], image[..., 2]
+    return 14 * gaussian_filter(g - r * g[46:55, 46:55].sum() / r[46:55, 46:55].sum(), 1.2)
+
+
 def show_ranking(kind, ranked, truth):
     """The best and some of the worst, each with its score and what it really is."""
     images, places = (
@@ -95,6 +102,8 @@ def show_ranking(kind, ranked, truth):
         name: [f"{ranked['score'][rank]:.2f}\n{truth['kind'][places[rank]].replace(' ', chr(10), 1)}" for rank in ranks]
         for name, ranks in shown.items()
     }
+    if kind == "arcs":
+        rows = {"best": rows["best"], "the same, less\ntheir galaxy": [*map(less_galaxy, rows["best"])]} | rows
     title = f"{len(truth)} objects, {truth['is_lens'].sum()} of them lenses, ranked by the {kind} finder"
     return gallery(rows, title, captions=captions, survey=SURVEYS[kind], stretch=35 if kind == "arcs" else None)
 
@@ -105,7 +114,8 @@ run.figure(show_ranking("quads", ranked, truth), "quads", "simulated")
 # ## Lensed galaxies
 #
 # The same for cutouts like those of the Kilo-Degree Survey. The sign is a thin blue arc curved around a red galaxy;
-# spiral arms and rings are the usual impostors.
+# spiral arms and rings are the usual impostors. Most arcs are lost in their galaxy's light, so the second row takes
+# that away.
 
 # %%
 truth = write_examples(folder / "arcs", "arcs", 200, 0.05, run.rng("arcs"))

@@ -104,7 +104,7 @@ if data == "simulated":
 # %% [markdown]
 # ## The best candidates
 #
-# The report is one file, which you can send to a colleague.
+# The report is one file, which you can send to a colleague. To grade the candidates, give the table to notebook 51.
 
 # %%
 print(f"table: {destination.name}\nreport: {report.name}")

@@ -14,7 +14,8 @@
 # forecasts what more inspection would bring.
 #
 # **Data.** Set `table` to the output of your own search, and mock lenses are **injected** into your objects. Without
-# one, the notebook uses the **simulated** search of notebook 51, and checks the forecast on mock surveys.
+# one, the notebook searches **simulated** files, grades the best 100 from their truth, and checks the forecast on mock
+# surveys.
 
 # %% tags=["parameters"]
 profile = "quick"
@@ -30,6 +31,8 @@ targets = 10  # that a telescope can observe
 kind = "arcs"  # of the example: quads, spectra or arcs
 
 # %%
+import tempfile
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -49,7 +52,9 @@ if table:
     ranked, folder = table, grades or grading.folder_beside(table)
 else:
     rarity, hours = 0.04, 0.05
-    ranked, is_lens, folder = example_search(kind, sizes.objects, rarity, profile, seed)
+    ranked, is_lens, _ = example_search(kind, sizes.objects, rarity, profile, seed)
+    folder = (scratch := tempfile.TemporaryDirectory()).name
+    grading.record_grades(ranked, folder, zip(ranked["id"], 1 * is_lens[:100], strict=False), grader="simulated")
     seeing, zero = (SURVEYS[kind].seeing[2], ZERO_POINT) if kind in SURVEYS else (0, None)
 
 # %% [markdown]
