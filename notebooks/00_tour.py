@@ -87,7 +87,7 @@ ranked["id", "score", "double_score", "status"][:5]
 def less_galaxy(image):
     """The g band less the r band, scaled to cancel the central galaxy. What is bluer than that remains."""
     g, r = image[..., 1], image[..., 2]
-    return 14 * gaussian_filter(g - r * g[46:55, 46:55].sum() / r[46:55, 46:55].sum(), 1.2)
+    return 4 * gaussian_filter(g - r * g[46:55, 46:55].sum() / r[46:55, 46:55].sum(), 1.2)
 
 
 def show_ranking(kind, ranked, truth):

@@ -62,25 +62,27 @@ def update_ledger(profile: str, notebook: str, rows: list[Row]) -> None:
             writer.writerows(ledger)
         with atomic(folder / "ledger.md") as scratch:
             scratch.write_text(_page(profile, ledger, published), encoding="utf-8")
-        with atomic(folder / "README.md") as scratch:
-            scratch.write_text(_gallery(folder, published), encoding="utf-8")
+        front = folder.parent if profile == "standard" else folder  # those are the figures that a visitor sees
+        with atomic(front / "README.md") as scratch:
+            scratch.write_text(_gallery(folder, front, published), encoding="utf-8")
 
 
-def _gallery(folder: Path, published: dict[str, Row]) -> str:
+def _gallery(folder: Path, front: Path, published: dict[str, Row]) -> str:
     """Every figure by paper: the paper's own in their order, then the others."""
     lines = [
         f"# Figures of the `{folder.name}` profile",
         "",
-        "Each has a PDF beside it. See also the [ledger](ledger.md).",
+        f"Each has a PDF beside it. See also the [ledger]({folder.relative_to(front) / 'ledger.md'}).",
     ]
-    for paper in sorted(path for path in folder.iterdir() if path.is_dir()):
+    parts = [*(folder / name.partition("-")[0] for name in published), *sorted(folder.iterdir())]
+    for paper in dict.fromkeys(path for path in parts if path.is_dir()):
         lines += ["", f"## {paper.name}"]
         pictures = {f"{paper.name}-{file.stem}": file for file in sorted(paper.glob("[!.]*.png"))}
         for name in dict.fromkeys([*(name for name in published if name in pictures), *pictures]):
             caption = (
                 "**{where}**: {what}".format(**published[name]) if name in published else f"**{pictures[name].stem}**"
             )
-            lines += ["", caption, "", f"![{name}]({paper.name}/{pictures[name].name})"]
+            lines += ["", caption, "", f"![{name}]({pictures[name].relative_to(front)})"]
     return "\n".join(lines) + "\n"
 
 
