@@ -49,7 +49,8 @@ from lenslib.surveys import ZERO_POINT
 run = Run("52_selection", profile, seed)
 sizes, zero = run.profile.grading, float(zero_point) if zero_point != "" else None
 if table:
-    ranked, folder = table, grades or grading.folder_beside(table)
+    ranked, beside = table, grading.folder_beside(table)
+    folder = grades or (beside if beside.is_dir() else None)
 else:
     rarity, hours = 0.04, 0.05
     ranked, is_lens, _ = example_search(kind, sizes.objects, rarity, profile, seed)

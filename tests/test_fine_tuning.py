@@ -128,3 +128,5 @@ def test_budgets_count_what_is_graded_already(tmp_path, quads):
         None,
     )
     assert grading.forecast(table, 0.1, doubt=1.05).lenses(128).value == pytest.approx(12.8, rel=0.05)
+    with pytest.raises(LenslibError, match="no grade of any object"):
+        grading.forecast(table, 0.1, tmp_path / "mistyped")

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, softmax
 
 from lenslib.analysis.metrics import Estimate
-from lenslib.errors import LenslibError
+from lenslib.errors import BadFile, LenslibError
 from lenslib.grading.candidates import Ranked, key_of, read_candidates
 from lenslib.grading.consensus import consensus
 from lenslib.searching.search import Name
@@ -17,6 +18,7 @@ LOGITS = np.linspace(-16, 16, 161)  # scores are rounded to these
 # The chance of a lens is expit(slope * (logit - middle)). The prior of the slope is log-normal about 1.
 SLOPES, MIDDLES, SLOPE_SPREAD = np.geomspace(0.2, 5, 25), np.linspace(-20, 60, 641), 0.5
 DRAWS = 1000
+LABELS = {"lens": 1, "no lens": 0}
 
 
 @dataclass(frozen=True)
@@ -84,12 +86,13 @@ def forecast(ranked: Ranked, rarity: float, grades: Name | None = None, *, doubt
     The chance of a lens is taken to be logistic in the logit of the score. The rarity, uncertain by a factor `doubt`,
     fixes how many there are in all; a folder of `grades` corrects that, and how steeply the chance rises.
     """
-    candidates, labels = read_candidates(ranked), {}
-    if grades is not None:
-        labels = {
-            key_of(row): {"lens": 1, "no lens": 0}.get(row["status"]) for row in consensus(grades).to_dict("records")
-        }
-    graded = candidates[candidates["id"].isin({key.partition("\t")[0] for key in labels})]
+    candidates = read_candidates(ranked)
     known = np.full(len(candidates), np.nan)
-    known[graded.index] = np.array([labels.get(key_of(row)) for row in graded.to_dict("records")], float)
+    if grades is not None:
+        verdicts = consensus(grades)
+        labels = {key_of(row): LABELS.get(row["status"], np.nan) for row in verdicts.to_dict("records")}
+        named = candidates[candidates["id"].isin(verdicts["id"])]
+        known[named.index] = [labels.get(key_of(row), np.nan) for row in named.to_dict("records")]
+        if np.isnan(known).all():
+            raise BadFile(Path(grades), "holds no grade of any object in this table")
     return forecast_from(candidates["score"].to_numpy(), known, rarity, doubt)
