@@ -25,7 +25,7 @@ import lenslib
 from lenslib.errors import LenslibError
 from lenslib.finders.stored import SHIPPED
 from lenslib.pipeline.example_files import example_cutouts
-from lenslib.searching import tasks
+from lenslib.searching import spill, tasks
 from lenslib.simulate.mock_lenses import inject_lines
 
 BIN = Path(sys.executable).parent
@@ -235,3 +235,14 @@ def test_targetids_come_from_sparcl_in_any_order(tmp_path, monkeypatch, quasars,
     )
     with archive(lambda *_: (400, b"")) as url, pytest.raises(LenslibError, match="400"):
         lenslib.search("spectra", tmp_path / "t.fits", service=url, verbose=False)
+
+
+@pytest.mark.parametrize("ending", ["ecsv", "fits"])
+def test_a_table_sorted_on_disk_in_many_blocks_is_the_same(tmp_path, monkeypatch, capsys, stack, ending):
+    monkeypatch.setattr(spill, "BLOCK_ROWS", 700)
+    monkeypatch.setattr(spill, "HELD_BYTES", 1)
+    file, table = stack
+    again = lenslib.search("quads", file, tmp_path / f"o.{ending}", **STATED | {"verbose": True})
+    assert_same(tmp_path / f"o.{ending}", table)
+    assert (again == table).all() and (np.diff(table["score"]) <= 0).all()
+    assert f"12,000 of 12,000 objects scored; {np.sum(table['score'] >= 0.5):,} at" in capsys.readouterr().err

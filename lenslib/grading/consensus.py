@@ -11,7 +11,7 @@ from lenslib.analysis import metrics
 from lenslib.errors import BadFile
 from lenslib.grading.candidates import KEPT
 from lenslib.grading.grade_files import FORMAT, LENS_GRADES, OTHER_GRADES, Mark, read_marks
-from lenslib.io.candidates import write_columns
+from lenslib.io.candidates import write_blocks
 from lenslib.searching.search import Name
 
 VERDICT = ("status", "grade", "graders", "grades", "tags", "comments")
@@ -60,8 +60,7 @@ def export(folder: Name, output: Name) -> None:
         "dec",
         *(("z_lens", "z_source", "snr") if kind == "spectra" else ()),
     ]
-    columns = {name: frame[name].to_numpy() for name in names}
-    write_columns(columns, {"search": kind, "format": FORMAT}, Path(output).expanduser())
+    write_blocks([frame], names, {"search": kind, "format": FORMAT}, Path(output).expanduser())
 
 
 def _kappa(first: np.ndarray, second: np.ndarray) -> float:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -14,12 +14,10 @@ from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
 from lenslib.cache import atomic
-from lenslib.columns import taken, unpacked
 from lenslib.errors import BadFile
 
 ENDINGS = (".ecsv", ".fits", ".csv")
 LEADING_COLUMNS = ["id", "file", "score", "status"]
-BLOCK_ROWS = 10_000
 
 
 def _columns_of(path: Path) -> list[str]:
@@ -44,28 +42,19 @@ def check_output(path: Path, columns: list[str] | None = None) -> None:
             raise BadFile(path, f"has columns that overwriting would lose ({', '.join(added)}); choose another name")
 
 
-def _is_text(column: Any) -> bool:
-    return column.dtype.kind in "OSU"
+def _is_text(column: pd.Series) -> bool:
+    return column.dtype.kind == "O"
 
 
-def as_frame(columns: Mapping[str, Any], rows: Any) -> pd.DataFrame:
-    """Some rows of arrays, `packed` text or categoricals."""
-    return pd.DataFrame(unpacked(taken(dict(columns), rows)))
-
-
-def as_table(columns: Mapping[str, Any], meta: Mapping[str, Any]) -> Table:
+def as_table(frame: pd.DataFrame, meta: Mapping[str, Any]) -> Table:
     """With unknown numbers masked."""
     table = Table(meta=dict(meta))
-    for name, column in unpacked(dict(columns)).items():
-        values = np.array(column.tolist(), str) if _is_text(column) else column
+    for name, column in frame.items():
+        values = np.array(column.tolist(), str) if _is_text(column) else column.to_numpy(copy=True)
         if values.dtype.kind == "f":
             values = MaskedColumn(values, mask=np.isnan(values), fill_value=np.nan)
         table.add_column(values, name=name, copy=False)
     return table
-
-
-def _blocks(columns: Mapping[str, Any]) -> Iterator[pd.DataFrame]:
-    return (as_frame(columns, slice(start, start + BLOCK_ROWS)) for start in range(0, len(columns["id"]), BLOCK_ROWS))
 
 
 def _inert(text: str) -> str:
@@ -73,13 +62,15 @@ def _inert(text: str) -> str:
     return f"'{text}" if re.match(r"[=+@\t\r]|-(?!\d+$)", text) else text
 
 
-def _write_text(columns: Mapping[str, Any], meta: Mapping[str, Any], stream: IO[bytes], is_ecsv: bool) -> None:
+def _write_text(
+    blocks: Sequence[pd.DataFrame], names: list[str], meta: Mapping[str, Any], stream: IO[bytes], is_ecsv: bool
+) -> None:
     header = io.StringIO()
-    as_table(taken(dict(columns), slice(0)), meta if is_ecsv else {}).write(
+    as_table(blocks[0][names][:0], meta if is_ecsv else {}).write(
         header, format="ascii.ecsv" if is_ecsv else "ascii.csv", delimiter=","
     )
     stream.write(header.getvalue().encode())
-    for block in _blocks(columns):
+    for block in (each[names] for each in blocks):
         if not is_ecsv:
             block = block.apply(lambda column: column.astype(str).map(_inert) if _is_text(column) else column)
         stream.write(
@@ -93,18 +84,20 @@ def _ascii(text: str) -> bytes:
     return text.encode("ascii", "backslashreplace")
 
 
-def _write_fits(columns: Mapping[str, Any], meta: Mapping[str, Any], stream: IO[bytes]) -> None:
+def _write_fits(blocks: Sequence[pd.DataFrame], names: list[str], meta: Mapping[str, Any], stream: IO[bytes]) -> None:
+    columns, count = blocks[0][names], 0
     widths = {name: 1 for name, column in columns.items() if _is_text(column)}
-    for block in _blocks(columns):
+    for block in blocks:
+        count += len(block)
         widths = {
-            name: max(most, *(len(_ascii(text)) for text in block[name].unique())) for name, most in widths.items()
+            name: max([most, *(len(_ascii(text)) for text in block[name].unique())]) for name, most in widths.items()
         }
     record = np.dtype([(name, f"S{widths[name]}" if name in widths else each.dtype) for name, each in columns.items()])
     cards = {key: _ascii(value).decode() if isinstance(value, str) else value for key, value in meta.items()}
     header = fits.table_to_hdu(Table(np.zeros(0, record), meta=cards), character_as_bytes=True).header
-    header["NAXIS2"] = len(columns["id"])
+    header["NAXIS2"] = count
     stream.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
-    for block in _blocks(columns):
+    for block in (each[names] for each in blocks):
         rows = np.zeros(len(block), record.newbyteorder(">"))
         for name, column in block.items():
             if column.dtype == bool:
@@ -115,15 +108,16 @@ def _write_fits(columns: Mapping[str, Any], meta: Mapping[str, Any], stream: IO[
     stream.write(bytes(-stream.tell() % 2880))
 
 
-def write_columns(columns: Mapping[str, Any], meta: Mapping[str, Any], path: Path) -> None:
-    """Write as ECSV, FITS or CSV, whole or not at all. NaN is written as unknown. CSV has no place for `meta`."""
-    check_output(path, list(columns))
+def write_blocks(blocks: Sequence[pd.DataFrame], names: list[str], meta: Mapping[str, Any], path: Path) -> None:
+    """The named columns as ECSV, FITS or CSV, whole or not at all. NaN is unknown. CSV has no place for `meta`."""
+    check_output(path, names)
     with atomic(path) as scratch, open(scratch, "wb") as stream:
         if path.suffix.lower() == ".fits":
-            _write_fits(columns, meta, stream)
+            _write_fits(blocks, names, meta, stream)
         else:
-            _write_text(columns, meta, stream, path.suffix.lower() == ".ecsv")
+            _write_text(blocks, names, meta, stream, path.suffix.lower() == ".ecsv")
 
 
 def write_candidates(table: Table, path: Path) -> None:
-    write_columns({name: np.asarray(table[name]) for name in table.colnames}, table.meta, path)
+    frame = pd.DataFrame({name: np.asarray(table[name]) for name in table.colnames})
+    write_blocks([frame], table.colnames, table.meta, path)

@@ -7,7 +7,7 @@ import numpy as np
 from astropy import units
 from astropy.table import Table
 
-from lenslib.columns import Columns, joined, packed
+from lenslib.columns import Columns, packed
 from lenslib.errors import BadFile
 from lenslib.io.redshifts import Redshifts, best_redshifts
 from lenslib.io.tables import numbers, read_table, table_blocks, texts
@@ -68,7 +68,7 @@ def _degrees(table: Table, name: str, per_unit: float) -> np.ndarray:
 
 def read_objects(path: Path) -> Columns:
     """`id` (`packed`), and `ra` and `dec` in degrees, NaN where a row has no valid position. Without ids: STEM:ROW."""
-    parts: list[Columns] = []
+    names, positions = [], bytearray()  # which grows in place, where joining arrays would need twice the memory
     count, in_hours = 0, False
     for table in table_blocks(path, (), (RA, DEC)):
         ra_name, dec_name = named(table, RA), named(table, DEC)
@@ -83,10 +83,12 @@ def read_objects(path: Path) -> Columns:
         ra, dec = _degrees(table, ra_name, 15), _degrees(table, dec_name, 1)
         valid = (ra >= -180) & (ra <= 360) & (np.abs(dec) <= 90)
         given = [""] * len(table) if ids is None else ids.tolist()
-        names = packed(name or f"{path.stem}:{row}" for row, name in enumerate(given, count))
-        parts.append({"id": names, "ra": np.where(valid, ra, np.nan) % 360, "dec": np.where(valid, dec, np.nan)})
+        names.append(packed(name or f"{path.stem}:{row}" for row, name in enumerate(given, count)))
+        positions += np.where(valid[:, None], np.c_[np.nan_to_num(ra) % 360, dec], np.nan).tobytes()
         count += len(table)
-    return joined(parts)
+    del table  # which keeps the whole file mapped
+    ra, dec = np.frombuffer(positions).reshape(-1, 2).T
+    return {"id": np.concatenate(names), "ra": ra, "dec": dec}
 
 
 def read_redshift_catalog(path: Path) -> Redshifts:

@@ -123,7 +123,7 @@ def catalog_pieces(
             tiles.append((files, plain, int(np.clip(PIECE_BYTES // row_bytes, 64, LARGEST_CUTOUT))))
 
     del by_dec, decs
-    order = np.lexsort((best_y, best_tile))
+    order = np.lexsort((best_y, best_tile)).astype(np.int32)
     homeless, *housed = np.split(order, np.searchsorted(best_tile[order], np.arange(len(tiles))))
     for (files, plain, most_rows), rows in zip(tiles, housed, strict=True):
         for strip in _strips(best_y[rows], most_rows):

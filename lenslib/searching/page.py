@@ -93,7 +93,7 @@ def write_report(
     meta: Mapping[str, Any],
     summary: list[str],
 ) -> None:
-    """`frame` is the first rows of `ranking.ranked_columns`, whose pictures are read again through `tasks`."""
+    """`frame` is the first rows of `ranking.ranked_blocks`, whose pictures are read again through `tasks`."""
     best, is_spectra = frame.dropna(subset="score"), options.kind == "spectra"
     cards = best.to_dict("index")
     for (task, piece), rows in best.groupby(["task", "piece"]):

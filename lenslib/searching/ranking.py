@@ -1,17 +1,20 @@
 """From the tasks' rows to one ranked table, in little memory, and what to tell its reader."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import starmap
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lenslib.analysis.matching import matcher
-from lenslib.columns import Columns, packed
-from lenslib.io.candidates import as_frame
+from lenslib.columns import Columns, packed, unpacked
 from lenslib.io.known_lenses import lenscat_frame
 from lenslib.searching.pieces import COLUMNS, REMARKS, TEXT_COLUMNS
+from lenslib.searching.spill import sorted_blocks
 
 THRESHOLD = 0.5
 KNOWN_WITHIN = 3.0  # arcsec
@@ -22,67 +25,68 @@ def output_columns(kind: str) -> list[str]:
     return [*COLUMNS[kind], "known", *REMARKS]
 
 
-def _known_lenses(ra: np.ndarray, dec: np.ndarray) -> pd.Categorical:
+@functools.cache
+def _lenscat_matcher() -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+    known: Any = lenscat_frame()
+    return matcher(known["ra"], known["dec"])
+
+
+def _known_lenses(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
     """The name in lenscat of a lens or candidate at each position, or nothing."""
-    located, names = np.flatnonzero(np.isfinite(ra + dec)), np.array([""])
-    codes = np.full(len(ra), -1, np.int32)
+    located, names = np.flatnonzero(np.isfinite(ra + dec)), np.full(len(ra), "", object)
     if len(located) and (known := lenscat_frame()) is not None:
-        names, nearest = np.append(known["name"].replace("", "unnamed"), ""), matcher(known["ra"], known["dec"])
-        for rows in np.array_split(located, 1 + len(located) // 50_000):
-            codes[rows] = nearest(ra[rows], dec[rows], KNOWN_WITHIN)[0]
-    codes, found = pd.factorize(codes)
-    return pd.Categorical(names[found]).take(codes)
+        rows = _lenscat_matcher()(ra[located], dec[located], KNOWN_WITHIN)[0]
+        names[located[rows >= 0]] = known["name"].iloc[rows[rows >= 0]].replace("", "unnamed")
+    return names
 
 
-def ranked_columns(kind: str, results: Iterable[Columns]) -> dict[str, Any]:
-    """Best score first, unscored rows last. `task`, `piece` and `place` say where each row came from.
-
-    `id` is `packed`, and other text is categorical.
-    """
-    stores: dict[str, bytearray] = defaultdict(bytearray)  # these grow in place, which a list of arrays does not
+def ranked_blocks(kind: str, results: Iterable[Columns], folder: Path) -> Iterator[pd.DataFrame]:
+    """Best score first, unscored rows last. `task`, `piece` and `place` say where each row came from."""
     codes: dict[str, dict[str, int]] = {name: {} for name in TEXT_COLUMNS if name != "id"}
-    ids = []
-    for number, rows in enumerate(results):
-        ids.append(packed(rows["id"].tolist()))
-        for name, values in (rows | {"task": np.full(len(rows["id"]), number)}).items():
-            if name in codes:
-                distinct, places = pd.factorize(values.astype(object))[::-1]
-                values = np.array([codes[name].setdefault(text, len(codes[name])) for text in distinct])[places]
-            if name != "id":
-                stores[name] += (values.round(DECIMALS[name]) if name in DECIMALS else values.astype(np.int32)).data
-    order = np.argsort(-np.frombuffer(stores["score"]), kind="stable")
-    columns: dict[str, Any] = {}
-    for name in list(stores):
-        values = np.frombuffer(stores.pop(name), float if name in DECIMALS else np.int32)[order]
-        columns[name] = pd.Categorical.from_codes(values, list(codes[name])) if name in codes else values
-    columns |= {"id": np.concatenate(ids)[order], "known": _known_lenses(columns["ra"], columns["dec"])}
-    return {name: columns[name] for name in (*output_columns(kind), "task", "piece", "place")}
+
+    def compact(number: int, rows: Columns) -> Columns:
+        rows = rows | {"id": packed(rows["id"].tolist()), "task": np.full(len(rows["id"]), number)}
+        for name, known in codes.items():
+            places, distinct = pd.factorize(rows[name].astype(object))
+            rows[name] = np.array([known.setdefault(text, len(known)) for text in distinct], np.int32)[places]
+        return rows | {name: rows[name].round(digits) for name, digits in DECIMALS.items() if name in rows}
+
+    texts: Columns = {}
+    for rows in sorted_blocks(starmap(compact, enumerate(results)), lambda rows: -rows["score"], folder):
+        texts = texts or {name: np.array(list(known), object) for name, known in codes.items()}
+        rows = unpacked(rows) | {name: each[rows[name]] for name, each in texts.items()}
+        rows["known"] = _known_lenses(rows["ra"], rows["dec"])
+        yield pd.DataFrame({name: rows[name] for name in (*output_columns(kind), "task", "piece", "place")})
 
 
-def _counted(texts: pd.Series, most: int = 6) -> list[str]:
-    counts = texts[texts != ""].value_counts()
-    counts = counts[counts > 0]
-    rest = [f"{counts.iloc[most:].sum():,} for other reasons"] * (len(counts) > most)
-    return [f"{count:,} {text}" for text, count in counts.iloc[:most].items()] + rest
+def _counted(texts: Counter[str], most: int = 6) -> str:
+    counts = [(text, count) for text, count in texts.most_common() if text]
+    rest = [f"{sum(count for _, count in counts[most:]):,} for other reasons"] * (len(counts) > most)
+    return ", ".join([f"{count:,} {text}" for text, count in counts[:most]] + rest)
 
 
-def summary(columns: dict[str, Any]) -> list[str]:
+def summary(blocks: Iterable[pd.DataFrame]) -> list[str]:
     """A few lines on what was scored, what was not, and what should not be trusted."""
-    frame = pd.DataFrame({name: values for name, values in columns.items() if name != "id"}, copy=False)
-    scored, high = frame["status"] == "ok", frame["score"] >= THRESHOLD
-    lines = [f"{scored.sum():,} of {len(frame):,} objects scored; {high.sum():,} at {THRESHOLD} or more"]
-    if (known := frame["known"] != "").any():
-        lines.append(f"{known.sum():,} already in lenscat, {(known & high).sum():,} of them at {THRESHOLD} or more")
-    elif frame["ra"].notna().any() and lenscat_frame() is None:
+    statuses, unfamiliar, counts = Counter[str](), Counter[str](), Counter[str]()
+    errors: dict[tuple[str, str], str] = {}
+    for block in blocks:
+        statuses.update(block["status"].tolist())
+        unfamiliar.update(block["unfamiliar"].tolist())
+        high, known = block["score"] >= THRESHOLD, block["known"] != ""
+        counts.update(high=high.sum(), known=known.sum(), both=(high & known).sum(), located=block["ra"].count())
+        failed = block[block["status"].isin([text for text in statuses if text.startswith("error")])]
+        for row in failed.drop_duplicates(["file", "status"]).itertuples():
+            errors.setdefault((row.file, row.status), f"{row.file or row.id}: {row.status.removeprefix('error: ')}")
+    lines = [f"{statuses['ok']:,} of {statuses.total():,} objects scored; {counts['high']:,} at {THRESHOLD} or more"]
+    if counts["known"]:
+        lines.append(f"{counts['known']:,} already in lenscat, {counts['both']:,} of them at {THRESHOLD} or more")
+    elif counts["located"] and lenscat_frame() is None:
         lines.append("known lenses are not marked, since lenscat is not installed; it is in lenslib[catalogs]")
-    is_error = frame["status"].isin([text for text in frame["status"].cat.categories if text.startswith("error")])
-    if skipped := _counted(frame["status"][~scored & ~is_error]):
-        lines.append(f"not scored: {', '.join(skipped)}")
-    errors = frame.loc[is_error, ["file", "status"]].drop_duplicates().index
-    for row in as_frame(columns, errors[:5]).itertuples():
-        lines.append(f"{row.file or row.id}: {row.status.removeprefix('error: ')}")
+    if skipped := Counter({text: count for text, count in statuses.items() if not text.startswith(("ok", "error"))}):
+        lines.append(f"not scored: {_counted(skipped)}")
+    lines += list(errors.values())[:5]
     if len(errors) > 5:
         lines.append(f"and {len(errors) - 5:,} more errors")
-    if unfamiliar := _counted(frame["unfamiliar"]):
-        lines.append(f"unlike what the finder was trained on, so less to be trusted: {', '.join(unfamiliar)}")
+    if doubts := _counted(unfamiliar):
+        lines.append(f"unlike what the finder was trained on, so less to be trusted: {doubts}")
     return lines

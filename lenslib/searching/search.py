@@ -8,12 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from astropy.table import Table
 
 from lenslib import __version__
 from lenslib.errors import LenslibError
 from lenslib.finders.stored import load_finder
-from lenslib.io.candidates import as_frame, as_table, check_output, write_columns
+from lenslib.io.candidates import as_table, check_output, write_blocks
 from lenslib.io.catalogs import read_objects, read_redshift_catalog
 from lenslib.io.discovery import (
     ARRAYS,
@@ -29,7 +30,8 @@ from lenslib.io.stacks import SCALES
 from lenslib.searching.downloads import downloaded_pieces, is_listing
 from lenslib.searching.image_plans import image_pieces
 from lenslib.searching.pieces import Options, Piece, into_tasks
-from lenslib.searching.ranking import output_columns, ranked_columns, summary
+from lenslib.searching.ranking import output_columns, ranked_blocks, summary
+from lenslib.searching.spill import Spill
 from lenslib.searching.tasks import run_tasks
 from lenslib.searching.workspace import Workspace, open_workspace
 
@@ -103,7 +105,7 @@ class Request:
         )
 
 
-def carry_out(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+def carry_out(request: Request) -> tuple[Sequence[pd.DataFrame], dict[str, Any]]:
     """The ranked rows and the table's metadata, once the output and the report are written."""
     options, kind = request.options, request.options.kind
     finder = load_finder(kind, request.model)
@@ -122,20 +124,19 @@ def carry_out(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
     stated = {"bands": ",".join(options.bands), "pixscale": options.pixel_scale, "catalog": str(request.catalog or "")}
     meta |= {name: value for name, value in stated.items() if value}
     with open_workspace(request.output, f"{options} {finder.digest}") as workspace:
-        tasks = list(into_tasks(request.pieces(workspace)))
-        ranked = ranked_columns(
-            kind, run_tasks(tasks, finder, request.model, options, workspace, request.scheduler, request.verbose)
-        )
-        lines, succeeded = summary(ranked), ranked["status"][0] == "ok"
-        columns = {name: ranked[name] for name in output_columns(kind)}
+        tasks: Spill[list[Piece]] = Spill(workspace.folder, into_tasks(request.pieces(workspace)))
+        results = run_tasks(tasks, finder, request.model, options, workspace, request.scheduler, request.verbose)
+        blocks: Spill[pd.DataFrame] = Spill(workspace.folder, ranked_blocks(kind, results, workspace.folder))
+        lines, best = summary(blocks), blocks[0]
+        succeeded = best["status"][0] == "ok"
         if succeeded and request.output:
-            write_columns(columns, meta, request.output)
+            write_blocks(blocks, output_columns(kind), meta, request.output)
         if succeeded and request.report:
-            write_report(request.report, as_frame(ranked, slice(SHOWN[kind])), tasks, options, meta, lines)
+            write_report(request.report, best[: SHOWN[kind]], tasks, options, meta, lines)
     if not succeeded:
         raise LenslibError("\n".join(["nothing could be scored", *lines[1:]]))
     request.say("\n".join(lines))
-    return columns, meta
+    return blocks, meta
 
 
 def checked_request(kind: str, inputs: Name | Sequence[Name], **given: Any) -> Request:
@@ -182,4 +183,5 @@ def search(
     Returns one row for each object, best first; docs/searching.md lists the columns. Raises LenslibError if nothing
     could be scored.
     """
-    return as_table(*carry_out(checked_request(**locals())))
+    blocks, meta = carry_out(checked_request(**locals()))
+    return as_table(pd.concat(block[output_columns(kind)] for block in blocks), meta)
