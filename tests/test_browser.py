@@ -22,6 +22,10 @@ from lenslib.pipeline.example_files import write_examples
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+KERNEL_IS_READY = """() => {
+    const context = window.jupyterapp?.shell.currentWidget?.sessionContext, kernel = context?.session?.kernel;
+    return context?.isReady && kernel?.connectionStatus === "connected" && kernel.status === "idle";
+}"""
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
 expect.set_options(timeout=90_000)
 
@@ -67,7 +71,7 @@ def test_keys_in_jupyterlab_give_grades_that_outlive_the_kernel(tmp_path, page, 
 
     def open_and_run():
         page.goto(f"{url}lab/tree/n.ipynb?token={token}")
-        expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+        page.wait_for_function(KERNEL_IS_READY, timeout=90_000)
         page.locator(".jp-Cell .cm-content").first.click()
         page.keyboard.press("Control+Enter")
         page.locator(".lenslib .idle").click(timeout=90_000)

@@ -244,5 +244,5 @@ def test_a_table_sorted_on_disk_in_many_blocks_is_the_same(tmp_path, monkeypatch
     file, table = stack
     again = lenslib.search("quads", file, tmp_path / f"o.{ending}", **STATED | {"verbose": True})
     assert_same(tmp_path / f"o.{ending}", table)
-    assert (again == table).all() and (np.diff(table["score"]) <= 0).all()
+    assert again.to_pandas().equals(table.to_pandas()) and (np.diff(table["score"]) <= 0).all()
     assert f"12,000 of 12,000 objects scored; {np.sum(table['score'] >= 0.5):,} at" in capsys.readouterr().err
