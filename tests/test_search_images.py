@@ -20,6 +20,7 @@ from lenslib.cli import main
 from lenslib.errors import LenslibError
 from lenslib.finders.cascade import cutout_scores
 from lenslib.finders.stored import load_finder
+from lenslib.io.image_files import Pixels
 from lenslib.searching import image_plans
 from lenslib.stamps import colour_pictures
 
@@ -315,3 +316,14 @@ SAMPLE_FOLDERS = {
 def test_the_surveys_own_folders_go_through_as_they_are(samples, name):
     count, options = SAMPLE_FOLDERS[name]
     assert lenslib.search("quads", samples / name, verbose=False, **options)["status"].tolist() == count * ["ok"]
+
+
+@pytest.mark.parametrize(("projection", "unit"), [("TAN", "deg"), ("TAN", "arcmin"), ("CAR", "deg"), ("SIN", "deg")])
+@pytest.mark.parametrize("dec", [-40.0, 25.0, 90.0])
+def test_a_wcs_is_astropys_own_wherever_it_points(tmp_path, projection, unit, dec):
+    per_degree = 60 if unit == "arcmin" else 1
+    cards = {"CTYPE1": f"RA---{projection}", "CTYPE2": f"DEC--{projection}", "CUNIT1": unit, "CUNIT2": unit}
+    cards |= {"CRVAL1": 30.0 * per_degree, "CRVAL2": dec * per_degree, "CRPIX1": 9.0, "CRPIX2": 5.0}
+    cards |= {"CDELT1": -1e-4 * per_degree, "CDELT2": 1e-4 * per_degree}
+    ours, theirs = Pixels(tmp_path, None, (50, 50), cards=cards).wcs(), WCS(cards, fix=False)
+    assert np.allclose(ours.all_pix2world(40, 30, 0), theirs.all_pix2world(40, 30, 0), rtol=0, atol=1e-9)

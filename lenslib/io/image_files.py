@@ -75,7 +75,10 @@ class Pixels:
         if not any(key.startswith(("CD1", "CDELT")) for key in cards):
             return None
         places = [f"{name}{axis}" for name in ("CRVAL", "CRPIX") for axis in (1, 2)]
-        if not all(key in cards for key in places) or any(key.startswith(("A_", "B_")) for key in cards):
+        is_plain = str(cards["CTYPE1"]).endswith("-TAN") and not any(key.startswith(("A_", "PV")) for key in cards)
+        in_degrees = all(cards.get(f"CUNIT{axis}", "deg") == "deg" for axis in (1, 2))
+        # Otherwise astropy derives more from the pointing, such as the pole, and a copy would keep another's.
+        if not (is_plain and in_degrees and cards.keys() >= set(places)) or 90 in (cards["CRVAL1"], cards["CRVAL2"]):
             return WCS(cards, fix=False)
         values = [cards.pop(key) for key in places]
         wcs = _projection(tuple(cards.items())).deepcopy()
