@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -22,15 +22,18 @@ BLOCK_ROWS = 20_000
 COMMENT = re.compile(r"#\s")  # not a spreadsheet's #REF!
 
 
-def table_blocks(path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = ()) -> Iterator[Table]:
+def table_blocks(
+    path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = (), *, whole: bool = False
+) -> Iterator[Table]:
     """A FITS, ECSV, VOTable or CSV table in parts, with its column names in lower case. A CSV file's cells stay text.
 
-    Its header is the first line with all the `required` names and one of each group of `expected` ones.
+    Its header is the first line with all the `required` names and one of each group of `expected` ones. With
+    `whole` only CSV comes in parts, so that a mapped FITS table need not be copied together again.
     """
     try:
         is_delimited = path.suffix.lower() in (".csv", ".tsv", ".txt", ".dat")
         groups = [*([name] for name in required), *expected]
-        for table in _delimited_blocks(path, groups) if is_delimited else _typed_blocks(path):
+        for table in _delimited_blocks(path, groups) if is_delimited else _typed_blocks(path, whole):
             table.rename_columns(table.colnames, [name.strip().lower() for name in table.colnames])
             if missing := [name for name in required if name not in table.colnames]:
                 raise ValueError(f"no column named {', '.join(missing)}")
@@ -41,14 +44,16 @@ def table_blocks(path: Path, required: Sequence[str], expected: Sequence[Sequenc
 
 def read_table(path: Path, required: Sequence[str], expected: Sequence[Sequence[str]] = ()) -> Table:
     """The whole of `table_blocks`."""
-    blocks = list(table_blocks(path, required, expected))
+    blocks = list(table_blocks(path, required, expected, whole=True))
     return vstack(blocks) if len(blocks) > 1 else blocks[0]
 
 
-def _typed_blocks(path: Path) -> Iterator[Table]:
+def _typed_blocks(path: Path, whole: bool) -> Iterable[Table]:
     with warnings.catch_warnings(action="ignore", category=AstropyWarning):
         table = Table.read(path, **({"memmap": True} if has_ending(path, FITS) else {}))
-    return (table[start : start + BLOCK_ROWS] for start in range(0, max(1, len(table)), BLOCK_ROWS))
+    if whole or not len(table):
+        return [table]
+    return (table[start : start + BLOCK_ROWS] for start in range(0, len(table), BLOCK_ROWS))
 
 
 def _separator(line: str) -> str:
