@@ -132,7 +132,9 @@ stamps = None if table else read_stamps()
 if stamps is not None:
     labels, groups = np.asarray(stamps.meta["is_lens"]), np.asarray(stamps.meta["object"])
     scratch, rng = tempfile.TemporaryDirectory(), run.rng("replay")
-    np.save(pictures := Path(scratch.name, "stamps.npy"), stamps.images[:, ::-1])
+    # Stamps cut from one image get one stand-in position, which keeps them together in fine-tuning's own folds.
+    ra = 0.1 * np.unique(groups, return_inverse=True)[1]
+    np.savez(pictures := Path(scratch.name, "stamps.npz"), images=stamps.images[:, ::-1], ra=ra, dec=0 * ra)
     search = partial(lenslib.search, "arcs", pictures, pixel_scale=PICTURE_SCALE, verbose=False)
     ids, first = np.array([f"stamps:{row}" for row in range(len(stamps))]), search()
 
