@@ -1,6 +1,6 @@
 """Tables as plain arrays by name, where astropy's would cost too much time or memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,18 @@ Columns = dict[str, np.ndarray]
 def joined(parts: Iterable[Columns]) -> Columns:
     parts = list(parts)
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def gathered(parts: Iterable[Columns], least: int) -> Iterator[Columns]:
+    """Neighbouring parts joined until they have `least` rows."""
+    waiting, count = [], 0
+    for part in parts:
+        waiting.append(part)
+        if (count := count + len(next(iter(part.values())))) >= least:
+            yield joined(waiting) if len(waiting) > 1 else part
+            waiting, count = [], 0
+    if waiting:
+        yield joined(waiting)
 
 
 def taken(columns: Columns, rows: Any) -> Columns:

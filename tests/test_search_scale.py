@@ -15,6 +15,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlparse
 
 import numpy as np
+import psutil
 import pytest
 from astropy.io import fits
 from astropy.table import Table
@@ -120,6 +121,35 @@ def test_ten_thousand_small_files_need_few_handles(tmp_path, stack):
         command(first.parent, tmp_path / "o.csv"), preexec_fn=limited(resource.RLIMIT_NOFILE, 256), check=True
     )
     assert Table.read(tmp_path / "o.csv")["status"].tolist() == 10_000 * ["ok"]
+
+
+# With no guard around its work, as most scripts are.
+SCRIPT = """
+import sys, lenslib
+from lenslib.searching import tasks
+tasks.FILES_A_PROCESS, tasks.loky.cpu_count = 10, lambda: 2
+print("begun", flush=True)
+lenslib.search("quads", sys.argv[1], sys.argv[2], bands="griz", pixel_scale=0.263, verbose=False)
+"""
+
+
+@pytest.mark.parametrize("victim", ["search", "worker"])
+def test_small_files_on_several_processes_give_the_stacks_scores_after_a_kill(tmp_path, stack, victim):
+    (folder := tmp_path / "in").mkdir()
+    for row, image in enumerate(np.load(stack[0], "r")[:1900]):
+        np.save(folder / f"s:{row}.npy", image)
+    (folder / "s:7.npy").write_text("damaged")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    line = [sys.executable, tmp_path / "script.py", folder, output := tmp_path / "out.ecsv"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+        wait_for_chunks(output, process, 1)
+        workers = [each for each in psutil.Process(process.pid).children() if "LokyProcess" in str(each.cmdline())]
+        (process if victim == "search" else workers[0]).kill()
+        said = process.communicate(timeout=60)[1]  # which waits for every process that holds the pipe
+    assert len(workers) == 2 and not output.exists() and ("a worker was killed" in said) == (victim == "worker")
+    assert subprocess.check_output(line, text=True) == "begun\n"
+    scores, expected = by_id(Table.read(output)), by_id(stack[1]) | {"s:7": None}
+    assert len(scores) == 1900 and scores == pytest.approx({name: expected[name] for name in scores}, abs=1e-5)
 
 
 def test_dask_gives_the_local_table_though_a_worker_is_killed(tmp_path, stack):

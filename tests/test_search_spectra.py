@@ -167,3 +167,23 @@ def test_a_spectrum_table_may_have_a_row_of_units(tmp_path):
         (tmp_path / f"{name}.csv").write_text("\n".join(["wavelength,flux,error,z", *lines]))
     table = lenslib.search("spectra", tmp_path, verbose=False)
     assert table["z_lens"].tolist() == [0.7, 0.7, None] and "plain number" in table["status"][-1]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text,
+        lambda text: text.replace(",", "\t"),
+        lambda text: "My spectrum\n\n# " + text.replace(",", "   ").replace("\n", "\r\n  "),
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: text.replace("\n6", "\n,,\n# a remark\n6"),
+    ],
+)
+def test_measurements_are_the_same_however_they_were_saved(tmp_path, rng, saved):
+    values = np.c_[np.arange(6000, 6700), rng.normal(size=(700, 2)).round(4)]
+    text = "\n".join(["Wavelength,flux,ivar", *(",".join(map(str, row)) for row in values)])
+    (tmp_path / "s.csv").write_text(saved(text))
+    table = tables.read_measurements(tmp_path / "s.csv", [["wavelength"]])
+    assert np.transpose([tables.numbers(table, name) for name in ("wavelength", "flux", "ivar")]) == pytest.approx(
+        values
+    )

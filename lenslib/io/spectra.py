@@ -19,7 +19,7 @@ from lenslib.io.discovery import TEXT_TABLES, bare_name, has_ending, is_redshift
 from lenslib.io.fits_files import by_name, has_columns, open_fits
 from lenslib.io.grid import resample
 from lenslib.io.sdss import is_spec_file, spec_file
-from lenslib.io.tables import numbers, read_table
+from lenslib.io.tables import numbers, read_measurements
 
 FLUX_UNIT = units.Unit("1e-17 erg / (s cm2 Angstrom)")
 FLUXES = ("flux", "flam", "f_lambda")
@@ -97,7 +97,7 @@ def _scale(table: Table, name: str, unit: units.UnitBase) -> float:
 
 def _table_spectra(path: Path) -> tuple[np.ndarray, np.ndarray, Columns]:
     """Wavelengths with either a flux (and perhaps its error and a redshift) or one TARGET<id> column per object."""
-    table = read_table(path, (), (WAVELENGTHS,))
+    table = read_measurements(path, (WAVELENGTHS,))
     targets = [name for name in table.colnames if name.startswith("target") and name.removeprefix("target").isdigit()]
     wave_name, ivar_name, error_name = (named(table, names) for names in (WAVELENGTHS, ("ivar",), ERRORS))
     if not wave_name or not (targets or named(table, FLUXES)):
@@ -107,7 +107,7 @@ def _table_spectra(path: Path) -> tuple[np.ndarray, np.ndarray, Columns]:
     wave = numbers(table, wave_name).ravel()
     if not np.isfinite(wave).any():
         raise ValueError(f"no {wave_name} in it is a plain number")
-    if table[wave_name].ndim == 1:  # such as a row of units
+    if table[wave_name].ndim == 1 and not np.isfinite(wave).all():  # such as a row of units
         table, wave = table[np.isfinite(wave)], wave[np.isfinite(wave)]
     wave = 10**wave if wave_name == "loglam" else wave * _scale(table, wave_name, units.AA)
     meta = blank_meta(path, [name.removeprefix("target") for name in targets] or [bare_name(path)])

@@ -5,6 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from lenslib.errors import BadFile
 from lenslib.io.discovery import FITS, has_ending
 
 BLOCK_ROWS = 20_000
+DELIMITED = (".csv", ".tsv", ".txt", ".dat")
 COMMENT = re.compile(r"#\s")  # not a spreadsheet's #REF!
 
 
@@ -31,9 +33,8 @@ def table_blocks(
     `whole` only CSV comes in parts, so that a mapped FITS table need not be copied together again.
     """
     try:
-        is_delimited = path.suffix.lower() in (".csv", ".tsv", ".txt", ".dat")
         groups = [*([name] for name in required), *expected]
-        for table in _delimited_blocks(path, groups) if is_delimited else _typed_blocks(path, whole):
+        for table in _delimited_blocks(path, groups) if has_ending(path, DELIMITED) else _typed_blocks(path, whole):
             table.rename_columns(table.colnames, [name.strip().lower() for name in table.colnames])
             if missing := [name for name in required if name not in table.colnames]:
                 raise ValueError(f"no column named {', '.join(missing)}")
@@ -68,20 +69,32 @@ def _is_header(line: str, last_line: str, groups: Sequence[Sequence[str]]) -> bo
     return not is_title and all(set(cells).intersection(group) for group in groups)
 
 
-def _delimited_blocks(path: Path, groups: Sequence[Sequence[str]]) -> Iterator[Table]:
-    """Any separator, a title above the header, and empty rows."""
+def _is_filled(line: str) -> bool:
+    return bool(line.strip(',;|\t" \n'))
+
+
+def _cells(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+@contextmanager
+def _below_header(path: Path, groups: Sequence[Sequence[str]]) -> Iterator[tuple[list[str], str, Iterator[str]]]:
+    """Distinct column names, the separator, and the lines that follow. A title may stand above the header."""
     with open(path, encoding="utf-8-sig") as stream:
-        lines = (line for line in stream if line.strip(',;|\t" \n'))
-        if not (head := [line.rstrip("\n") for line in islice(lines, 500)]):
+        if not (head := [line.rstrip("\n") for line in islice(filter(_is_filled, stream), 500)]):
             raise ValueError("the file is empty")
         start = next((row for row, line in enumerate(head) if _is_header(line, head[-1], groups)), 0)
-        separator, header = _separator(head[start]), head[start].lstrip("# ")
-        lines = (line for line in chain([header], head[start + 1 :], lines) if not COMMENT.match(line))
-        if separator == " ":
-            lines = (line.replace("\t", " ").strip() for line in lines)
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        given = [name.strip().lower() for name in next(rows)]
+        separator, below = _separator(head[start]), chain(head[start + 1 :], stream)
+        given = [name.strip().lower() for name in next(_cells(chain([head[start].lstrip("# ")], below), separator))]
         names = [name if name and given.index(name) == at else f"{name}_{at}" for at, name in enumerate(given)]
+        yield names, separator, below
+
+
+def _delimited_blocks(path: Path, groups: Sequence[Sequence[str]]) -> Iterator[Table]:
+    with _below_header(path, groups) as (names, separator, lines):
+        rows = _cells((line for line in lines if _is_filled(line) and not COMMENT.match(line)), separator)
         for number in count():
             cells: list[str] = []
             for row in islice(rows, BLOCK_ROWS):
@@ -93,6 +106,18 @@ def _delimited_blocks(path: Path, groups: Sequence[Sequence[str]]) -> Iterator[T
             if number and not cells:
                 return
             yield Table([np.array(cells[at :: len(names)], str) for at in range(len(names))], names=names, copy=False)
+
+
+def read_measurements(path: Path, expected: Sequence[Sequence[str]]) -> Table:
+    """`read_table` for a table without identifiers. Text that is all numbers is read as such, which is faster."""
+    if has_ending(path, DELIMITED):
+        with suppress(OSError, ValueError, csv.Error), _below_header(path, expected) as (names, separator, lines):
+            if first := next(filter(_is_filled, lines), ""):
+                values = np.loadtxt(
+                    chain([first], lines), comments=None, delimiter=separator.strip(" ") or None, ndmin=2
+                )
+                return Table(list(values.T), names=names)
+    return read_table(path, (), expected)
 
 
 def texts(table: Table, name: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Reading and scoring one piece of a search of images."""
+"""Reading one piece of a search of images, and putting its objects on a finder's grid."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,18 +9,11 @@ import numpy as np
 
 from lenslib.columns import Columns, unpacked
 from lenslib.errors import BadFile
-from lenslib.finders.cascade import BATCH_SIZE, seen_scores
-from lenslib.finders.stored import Finder
-from lenslib.finders.views import GRIDS, NOISE_SPREAD, Grid, Seen, on_grid, standardise
+from lenslib.finders.views import GRIDS, Grid, on_grid
 from lenslib.io.discovery import bare_name, name_without_band
 from lenslib.io.image_files import LARGEST_CUTOUT
 from lenslib.io.stacks import DifferentObjects, Layer, open_stack
-from lenslib.searching.pieces import OPENING, Options, Piece, blank_rows, remarks, spans
-
-# What the finders were trained on.
-FAMILIAR_SCALES = (0.1, 0.5)  # arcsec a pixel
-LEAST_FIELD = {"arcs": 9.0, "quads": 5.0}  # arcsec
-LEAST_PEAK, MOST_PEAK = 4.0, 2e4  # over the noise, near the centre
+from lenslib.searching.pieces import OPENING, Options, Piece, blank_rows
 
 
 class Opened(NamedTuple):
@@ -126,58 +119,3 @@ def grid_planes(opened: Opened, rows: slice, grid: Grid) -> np.ndarray:
     return grid.in_slots(
         np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0], "".join(layer.bands for layer in opened.layers)
     )
-
-
-def _measures(planes: np.ndarray, seen: Seen) -> np.ndarray:
-    """(n, 5): bands with data, whether the centre has any, its peak S/N, the share masked, and the spread of noise."""
-    size, present = planes.shape[-1], np.isfinite(seen.noise)
-    middle = slice(size // 2 - 7, size // 2 + 8)
-    peak = (seen.planes[:, :, middle, middle].reshape(*present.shape, -1).max(axis=2) / seen.noise).max(axis=1)
-    has_centre = (present & ~np.isnan(planes[:, :, size // 2, size // 2])).any(axis=1)
-    masked = np.isnan(planes[:, :, 1::4, 1::4].reshape(*present.shape, -1)).all(axis=1).mean(axis=1)
-    spread = np.abs(np.log(np.where(present, seen.noise, 1))).max(axis=1)
-    return np.transpose([present.sum(axis=1), has_centre, peak, masked, spread])
-
-
-def _score(opened: Opened, finder: Finder, options: Options) -> Columns:
-    grid, rows, first = GRIDS[finder.kind], opened.rows, opened.layers[0]
-    count, scores, measures = len(rows["id"]), [], []
-    for span in spans(count, BATCH_SIZE):
-        planes = grid_planes(opened, slice(span.start, span.stop), grid)
-        seen = standardise(planes, np.full(len(span), first.pixels.is_picture), grid)
-        scores.append(seen_scores(finder, seen))
-        measures.append(_measures(planes, seen))
-    bands, has_centre, peak, masked, spread = np.concatenate(measures).T
-    field = np.inf if opened.centres else min(first.length("y") * first.scales[0], first.length("x") * first.scales[1])
-    reasons = {"too small a cutout": (bands == 0) & (field < LEAST_FIELD[finder.kind]), "no data": bands == 0}
-    reasons["no data at the centre"] = has_centre == 0
-    status = np.select(list(reasons.values()), list(reasons), "ok")
-    scored, expected = status == "ok", len("".join(layer.bands for layer in opened.layers).replace("-", ""))
-    uncovered = 1 - min(1, field / (grid.size * grid.pixel_scale)) ** 2
-    unfamiliar = {
-        "pixel scale": not FAMILIAR_SCALES[0] * 0.98 <= min(first.scales) <= FAMILIAR_SCALES[1],
-        "small cutout": field < LEAST_FIELD[finder.kind],
-        "nothing at the centre": peak < LEAST_PEAK,
-        "no noise": peak > MOST_PEAK,
-        "bands in different units": spread > 0.999 * np.log(NOISE_SPREAD),
-        "mostly masked": masked > uncovered + 0.5 * (1 - uncovered),
-    }
-    notes = {
-        "a band has no data": bands < expected,
-        "partly masked or off the edge": masked > uncovered + 0.1,
-        "pixel scale from the WCS": abs((options.pixel_scale or first.scales[0]) / first.scales[0] - 1) > 0.02,
-    }
-    rows |= dict(zip(("score", "double_score"), np.where(scored, np.concatenate(scores).T, np.nan), strict=False))
-    return (
-        rows
-        | {"status": status}
-        | {
-            name: np.where(scored, remarks(holds, count), "")
-            for name, holds in (("unfamiliar", unfamiliar), ("note", notes))
-        }
-    )
-
-
-def score_images(piece: Piece, finder: Finder, options: Options) -> Iterator[Columns]:
-    for opened in open_piece(piece, options):
-        yield _score(opened, finder, options) if isinstance(opened, Opened) else opened

@@ -14,7 +14,7 @@ from lenslib.io.desi_catalogs import REDSHIFT_RANGE
 from lenslib.io.discovery import bare_name, has_ending
 from lenslib.io.redshifts import Redshifts, join_redshifts
 from lenslib.io.spectra import SpectraFile, open_spectra
-from lenslib.searching.pieces import OPENING, SMALL_FILE, Options, Piece, blank_rows, remarks, spans
+from lenslib.searching.pieces import OPENING, SMALL_FILE, Piece, blank_rows, remarks, spans
 from lenslib.surveys import DESI_WAVE
 
 MIN_GOOD_PIXELS = 1000
@@ -97,7 +97,7 @@ def _measure(opened: SpectraFile, rows: slice, finder: Finder) -> Columns:
     return measured | {"good": good, "status": status}
 
 
-def score_spectra(piece: Piece, finder: Finder, _: Options) -> Iterator[Columns]:
+def _score(piece: Piece, finder: Finder) -> Columns:
     file = piece.files[0] if piece.files else Path()
     try:
         opened = None if piece.status else open_piece(piece)
@@ -106,8 +106,7 @@ def score_spectra(piece: Piece, finder: Finder, _: Options) -> Iterator[Columns]
         opened, status = None, f"error: {error.cause}"
     if opened is None:
         ids = piece.listed.get("id", [bare_name(file)])
-        yield blank_rows("spectra", len(ids), id=ids, file=str(file) if piece.files else "", status=status)
-        return
+        return blank_rows("spectra", len(ids), id=ids, file=str(file) if piece.files else "", status=status)
     meta, count = opened.meta, len(opened)
     measured = joined(_measure(opened, slice(span.start, span.stop), finder) for span in spans(count, BATCH_SIZE))
     unfamiliar = {
@@ -119,4 +118,10 @@ def score_spectra(piece: Piece, finder: Finder, _: Options) -> Iterator[Columns]
         "note": notes_of(meta["z"], meta["zwarn"], meta["noise"], measured["good"]),
     }
     said = {name: np.where(measured["status"] == "ok", texts, "") for name, texts in said.items()}
-    yield blank_rows("spectra", count, **meta, **measured, **said, z_lens=meta["z"])
+    return blank_rows("spectra", count, **meta, **measured, **said, z_lens=meta["z"])
+
+
+def score_spectra(task: Sequence[Piece], finder: Finder) -> Columns:
+    """The rows of all its pieces, each with the number of its `piece`."""
+    parts = [_score(piece, finder) for piece in task]
+    return joined(parts) | {"piece": np.repeat(range(len(task)), [len(part["id"]) for part in parts])}

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lenslib.columns import Columns, joined, taken
+from lenslib.columns import Columns, gathered, joined, taken
 
 Item = TypeVar("Item")
 BLOCK_ROWS = 25_000
@@ -43,20 +43,9 @@ class Spill(Sequence[Item]):
         return pickle.load(self._file)
 
 
-def _runs(parts: Iterable[Columns]) -> Iterator[Columns]:
-    waiting, count = [], 0
-    for part in parts:
-        waiting.append(part)
-        if (count := count + len(part["id"])) >= BLOCK_ROWS:
-            yield joined(waiting)
-            waiting, count = [], 0
-    if waiting:
-        yield joined(waiting)
-
-
 def sorted_blocks(parts: Iterable[Columns], key: Callable[[Columns], np.ndarray], folder: Path) -> Iterator[Columns]:
     """All their rows in stable order of `key`, BLOCK_ROWS at a time. Only the keys are ever all in memory."""
-    runs: Spill[Columns] = Spill(folder, _runs(parts))
+    runs: Spill[Columns] = Spill(folder, gathered(parts, BLOCK_ROWS))
     order = np.argsort(np.concatenate([key(run) for run in runs]), kind="stable").astype(np.int32)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order), dtype=np.int32)
