@@ -97,6 +97,7 @@ class BenchmarkSizes:
     positions: tuple[int, ...]  # catalogue lengths over which time and memory are followed
     tile_objects: int
     files: int  # objects in a large input of each layout, and from each simulator
+    copies: int  # of those files that are searched together
     networks: int  # whose training step is timed
     listed: int  # candidates in the grading widget
     grades: int  # that are fine-tuned on
@@ -184,7 +185,7 @@ QUICK = Profile(
         "arcs": FinderSizes(512, 256, 1024, 128, 0, refinement=512, rival_refinement=64),
     },
     grading=GradingSizes(500, (232,), 2, 1, 400, 1000, 10),
-    benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16, 32, 1, 256, 48),
+    benchmarks=BenchmarkSizes(256, 32, 0.11, 1, (200, 2000), 16, 32, 2, 1, 256, 48),
 )
 
 STANDARD = Profile(
@@ -246,7 +247,7 @@ STANDARD = Profile(
         "arcs": FinderSizes(163_840, 6144, 1_800_000, 130_000, 30_000, refinement=520_000, rival_refinement=320_000),
     },
     grading=GradingSizes(4000, (50, 100, 150, 232), 5, 4, 4000, 30_000, 100),
-    benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400, 1000, 6, 50_000, 500),
+    benchmarks=BenchmarkSizes(20_000, 1024, 1.0, 3, (10_000, 100_000, 1_000_000), 400, 1000, 10, 6, 50_000, 500),
 )
 
 PAPER = Profile(

@@ -154,4 +154,4 @@ figure
 
 # %%
 scratch.cleanup()
-_ = run.finish()
+run.finish()

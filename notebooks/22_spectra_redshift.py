@@ -107,6 +107,7 @@ axes.errorbar(wave, lenses.flux[row, near], lenses.ivar[row, near] ** -0.5, fmt=
 axes.plot(wave, fit.continuum + fit.flux * doublet(wave, fit.z, fit.sigma_kms), color=VERMILION)
 axes.set(xlabel=WAVE_LABEL, ylabel=FLUX_LABEL, title=f"one mock lens and its fit ({data} data)")
 plt.show()
+
 # %% [markdown]
 # The authors' code differs from their text. It starts on the window's highest pixel, lets the separation float,
 # divides by the air wavelength 3726 Å, and leaves the quasar's continuum in the S/N. The table measures the

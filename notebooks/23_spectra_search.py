@@ -16,7 +16,9 @@
 # a few lenses are planted, unless `survey` names a download of DESI DR1. With the real samples present, the last
 # section measures false positives on **real** quasars, and completeness for lines **injected** into them.
 #
-# The `quick` networks train for seconds and miss most lenses. For a search that matters, use `standard`.
+# The `quick` networks train for seconds and miss most lenses. To search as the paper did, use `standard`.
+# To find the most lenses, use `lenslib search spectra` (notebook 50): it needs no training, and reaches lines half as
+# bright.
 
 # %% tags=["parameters"]
 profile = "quick"

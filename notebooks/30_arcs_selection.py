@@ -250,8 +250,17 @@ run.table(table.reset_index(names="cut"), "selection", title, kids.data)
 #
 # ## Beside the paper
 #
-# The published shares of BGs and LRGs above combine the paper's count of targets with the counts it quotes for all of
-# DR4.
+# The published shares of BGs and LRGs combine the paper's count of targets with the counts it quotes for all of DR4.
+
+# %%
+shares = table["others, per target"].iloc[-2:]
+pd.DataFrame(
+    {
+        "published": ["5,538,525", "about 0.15", "about 0.005", "1 in 24,000 confirmed"],
+        f"ours ({kids.data})": [f"{table.iloc[-3, :2].sum():,}", *shares, f"1 in {1 / prevalence:,.0f} assumed"],
+    },
+    index=["targets searched", "share that are BGs", "share that are LRGs", "lenses among them"],
+)
 
 # %%
 run.finish()

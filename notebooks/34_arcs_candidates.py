@@ -31,7 +31,7 @@ import numpy as np
 import pandas as pd
 from astropy.coordinates import SkyCoord
 
-from lenslib.analysis import selection
+from lenslib.analysis import metrics, selection
 from lenslib.analysis.inspection import THRESHOLD, is_confirmed
 from lenslib.analysis.matching import blend_ratio, nearest, pair_types
 from lenslib.io.gama import autoz_sample, read_autoz
@@ -246,6 +246,17 @@ run.figure(figure, "fig16", kids.data)
 
 # %% [markdown]
 # ## Beside the paper
+#
+# A mock survey is enriched in lenses and has our assumed population, so only real tiles make this a test.
+
+# %%
+comparison = {
+    "grade 1 and 2 candidates": (264, len(candidates)),
+    "share with a trusted spectrum": ("50%", f"{metrics.fraction(np.asarray(trusted)):.0%}"),
+    "grade 1: median r magnitude": (19.33, f"{metrics.bootstrap(np.median, ours['MAG_AUTO']):.2f}"),
+    "grade 1: median photometric redshift": (0.46, f"{metrics.bootstrap(np.median, ours['Z_B']):.2f}"),
+}
+pd.DataFrame(comparison, index=["published", f"ours ({kids.data})"], dtype=object).T
 
 # %%
 run.finish()

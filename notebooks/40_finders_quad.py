@@ -110,6 +110,7 @@ rivals = {
 scores = {name: cutout_scores(finder, test, DES.pixel_scale)[:, 0] for name, finder in finders.items()}
 run.figure(roc_figure(is_quad, scores | rivals, f"{len(test):,} DES-like cutouts"), "quads-roc", "simulated")
 table = ranking_table(is_quad, scores | rivals, best_rival(is_quad, rivals))
+on_simulations = table.set_index("model")
 run.table(table, "quads-simulated", f"{is_quad.sum():,} quads among as many contaminants", "simulated")
 
 # %% [markdown]
@@ -182,7 +183,7 @@ if pictures is not None:
             row[f"{kind}s at 0.5"] = "" if "trivial" in name else np.sum(score[kinds == kind, 0] >= 0.5)
         rows.append(row)
     title = f"Legacy Surveys pictures, against {np.sum(kinds == 'contaminant')} contaminants"
-    display(run.table(pd.DataFrame(rows), "quads-real", title, "real"))
+    display(on_pictures := run.table(pd.DataFrame(rows), "quads-real", title, "real").set_index("model"))
 
     score = next(iter(both.values()))[:, 0]
     order = {
@@ -217,5 +218,18 @@ if galaxies is not None and sample_files("hsc_quasars", "lensed_quasar_fits"):
         run.table(table, "quads-real-fits", "H1413+117 is a quad, in three exposures; the others are doubles", "real")
     )
 
+# %% [markdown]
+# ## Beside the paper
+#
+# The published figures are on the authors' own simulations and real objects, which we do not have. So the fair
+# comparison is with our Argus, on the same cutouts as the finder.
+
 # %%
-_ = run.finish()
+comparison = {"Argus, published": ("0.997", "under 0.774")}
+for name in rivals | scores:
+    real = "no samples" if pictures is None else on_pictures.loc[name].iloc[0]
+    comparison[name] = (on_simulations.loc[name, "AUROC"], real)
+pd.DataFrame(comparison, index=["AUROC, simulated", "AUROC, real"]).T
+
+# %%
+run.finish()

@@ -215,14 +215,9 @@ if benchmark is not None:
     axes.legend(loc="lower right")
     run.figure(figure, "spectra-benchmark", "injected")
     columns = ["model", "flux at 50%", "z within 0.001, flux ≥ 10", "unlensed at 0.5 or more"]
-    display(
-        run.table(
-            pd.DataFrame(rows, columns=columns),
-            "spectra-benchmark-table",
-            f"{len(benchmark):,} benchmark spectra",
-            "injected",
-        )
-    )
+    table = pd.DataFrame(rows, columns=columns)
+    half_fluxes = table.set_index("model")["flux at 50%"]
+    display(run.table(table, "spectra-benchmark-table", f"{len(benchmark):,} benchmark spectra", "injected"))
 else:
     print("The real spectra are absent, so the benchmark is skipped. Get them with `lenslib fetch`.")
 
@@ -270,5 +265,20 @@ if quasars is not None:
     table = pd.DataFrame(rows, columns=["quasars", "at 0.5 or more", "without their redshifts"])
     display(run.table(table, "spectra-real", "False positives", "real"))
 
+# %% [markdown]
+# ## Beside the paper
+#
+# The paper gives no limiting flux, so that row is the authors' own weights on our benchmark. Their AUC is on their own
+# mocks, and ours on a wider range of hosts. And it would take thousands of real quasars to measure a share as small as
+# the one that they flag.
+
 # %%
-_ = run.finish()
+area = metrics.bootstrap(metrics.auroc, oii_flux > 0, variants["finder"], draws=50)
+comparison = {"AUC on validation mocks": ("0.992", f"{area:.3f}")}
+if quasars is not None and benchmark is not None:
+    comparison["real quasars flagged"] = ("494 of 812,118: 0.06%", counted(flagged))
+    comparison["[O II] flux at which half are found"] = tuple(half_fluxes[["authors' weights", next(iter(finders))]])
+pd.DataFrame(comparison, index=["the paper", "the finder"]).T
+
+# %%
+run.finish()

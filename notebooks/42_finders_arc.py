@@ -31,6 +31,7 @@ from IPython.display import display
 from scipy import ndimage
 
 from lenslib.analysis import metrics
+from lenslib.analysis.inspection import THRESHOLD, tally
 from lenslib.cache import cached_folder, cached_table
 from lenslib.containers import Cutouts
 from lenslib.finders.cascade import cutout_scores
@@ -80,8 +81,8 @@ run.figure(
 #
 # A screen and a judge train as in notebook 40. At that point their mistakes among the real galaxies that they may train
 # on are smooth, compact ones. So a second training has only lenses whose arcs stand out as a feature of their own, and
-# adds flat-topped discs to the negatives. The output is then
-# shifted so that 3% of the validation set's negatives, which are far harder than a survey's, reach 0.5.
+# adds flat-topped discs to the negatives. The output is then shifted so that 3% of the validation set's negatives,
+# which are far harder than a survey's, reach 0.5.
 #
 # The rivals are M15 fine-tuned with the paper's best augmentation (RFT, notebook 32), and M15 trained on from its
 # pre-training through the same two trainings as the finder, for at least as long. It is slower, so it sees fewer
@@ -257,5 +258,19 @@ if candidates is not None and galaxies is not None:
 else:
     print("The KiDS candidates are absent, so this section is skipped. Get them with `lenslib fetch`.")
 
+# %% [markdown]
+# ## Beside the paper
+#
+# Our rows are on the mock survey, reweighted to one lens in 10,000. The paper's is on the real sky, which is much
+# harder, as the last two sections show. So compare the finder with our M15, and not with the published row.
+
 # %%
-_ = run.finish()
+comparison = {"M15, RFT, published": ("0.93%", "0.45%", "not known")}
+flagged = {"M15, RFT": rivals["M15, RFT"] > THRESHOLD} | {name: each >= 0.5 for name, each in scores.items()}
+for name, kept in flagged.items():
+    each = tally(objects, kept)
+    comparison[name] = (f"{each.flagged:.2%}", f"{each.precision:.2%}", f"{each.recall:.0%}")
+pd.DataFrame(comparison, index=["share flagged", "precision", "recall"]).T
+
+# %%
+run.finish()

@@ -114,4 +114,4 @@ HTML(f'<div><iframe srcdoc="{page}" title="report" style="{style}"></iframe></di
 
 # %%
 scratch.cleanup()
-_ = run.finish()
+run.finish()

@@ -214,4 +214,4 @@ if stamps is not None and theirs.is_file():
     display(pd.read_csv(theirs).fillna("").query("set in ('not fine-tuned', 'RFT')"))
 
 # %%
-_ = run.finish()
+run.finish()

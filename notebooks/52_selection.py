@@ -52,7 +52,7 @@ if table:
     ranked, beside = table, grading.folder_beside(table)
     folder = grades or (beside if beside.is_dir() else None)
 else:
-    rarity, hours = 0.04, 0.05
+    rarity, hours = 0.04, 0.05  # the example is small, and rich in lenses
     ranked, is_lens, _ = example_search(kind, sizes.objects, rarity, profile, seed)
     folder = (scratch := tempfile.TemporaryDirectory()).name
     grading.record_grades(ranked, folder, zip(ranked["id"], 1 * is_lens[:100], strict=False), grader="simulated")
@@ -150,4 +150,4 @@ if rows:
     display(run.table(pd.DataFrame(rows, columns=columns), "calibration", f"{sizes.surveys} mock surveys", "simulated"))
 
 # %%
-_ = run.finish()
+run.finish()

@@ -137,29 +137,34 @@ run.table(scaling, "scaling-table", "The quads search on four tiles", "simulated
 # %% [markdown]
 # ## Each layout of files
 #
-# Stacks and coadds are the fast way. With a file for each object, most of the time goes on opening it. The baseline
-# only reads the same files, with the usual library call.
+# Stacks and coadds are the fast way. With a file for each object, most of the time goes on opening it, so thousands
+# of files are shared out among processes. The large input is several linked copies of one set of files. The baseline
+# only reads that set, with the usual library call.
 
 # %%
-rng, rows = run.rng("layouts"), []
+rng, rows, many = run.rng("layouts"), [], sizes.files * sizes.copies
 objects = {"arcs": Cutouts.concatenate(list(example_cutouts("arcs", sizes.files, 0.001, rng)))}
 objects["spectra"] = example_spectra(sizes.files, 0.001, rng)
 for name, (kind, write, read) in LAYOUTS.items():
-    stated, row = {"bands": "ugri", "pixel_scale": 0.2} if kind == "arcs" else {}, {"layout": name}
-    for count in (1, sizes.files):
-        (files := folder / f"{name} {count}").mkdir()
-        write(files, objects[kind][:count])
-        speed = rate(partial(lenslib.search, kind, files, verbose=False, **stated), count)
-        row |= {"one, ms": f"{1000 / speed:.0f}"} if count == 1 else {"Python, /s": f"{speed:,.0f}"}
+    stated, files = {"bands": "ugri", "pixel_scale": 0.2} if kind == "arcs" else {}, folder / name
+    for part, count in (("one", 1), ("many/0", sizes.files)):
+        (files / part).mkdir(parents=True)
+        write(files / part, objects[kind][:count])
+    for copy in range(1, sizes.copies):
+        shutil.copytree(files / "many/0", files / f"many/{copy}", copy_function=os.link)
+    search = partial(lenslib.search, kind, verbose=False, **stated)
     options = [word for key, value in stated.items() for word in (f"--{key.replace('_', '-')}", str(value))]
     output.unlink()
-    row["whole command, s"] = (
-        f"{seconds(partial(command, 'search', kind, files, '-q', '-o', output, *options), 1)[0]:.1f}"
+    alone = 1000 / rate(partial(search, files / "one"), 1)
+    speeds = (
+        rate(partial(search, files / "many"), many),
+        rate(partial(command, "search", kind, files / "many", "-q", "-o", output, *options), many),
+        rate(lambda read=read, files=files: [*map(read, (files / "many/0").iterdir())], sizes.files),
     )
-    row["reading alone, /s"] = f"{rate(lambda read=read, files=files: [*map(read, files.iterdir())], count):,.0f}"
+    rows.append((name, *(f"{each:,.0f}" for each in (alone, *speeds))))
     shutil.rmtree(files)
-    rows.append(row)
-run.table(pd.DataFrame(rows), "layouts", f"Searching one object, and {sizes.files:,}", "simulated")
+columns = ["layout", "one, ms", "Python, /s", "whole command, /s", "reading alone, /s"]
+run.table(pd.DataFrame(rows, columns=columns), "layouts", f"Searching one object, and {many:,}", "simulated")
 
 # %% [markdown]
 # ## Simulators
@@ -260,4 +265,4 @@ run.table(pd.DataFrame(rows), "grading", f"With {sizes.listed:,} candidates list
 
 # %%
 scratch.cleanup()
-_ = run.finish()
+run.finish()

@@ -55,4 +55,4 @@ numbers.set_index("claim")[["what", "published", "ours", "low", "high", "data", 
 rows[rows["published"] == ""].set_index("claim")[["where", "what", "data", "verdict", "figure"]]
 
 # %%
-_ = run.finish()
+run.finish()

@@ -44,7 +44,8 @@ def test_a_notebook_replaces_its_own_ledger_rows_only():
         run = Run(notebook, "quick", 0)
         for name in names[: 1 if read_ledger("quick") else 2]:
             run.claim(name, Estimate(0.7, 0.65, 0.75), "simulated", figure="fig2")
-        run.finish()
+        shown = run.finish().data
+    assert "| threshold of the best F1 | 0.70 | 0.7 (0.65 to 0.75) | simulated | agrees |" in shown
     rows = [(row["claim"], row["ours"], row["verdict"]) for row in read_ledger("quick")]
     assert rows == [("spectra-threshold", "0.7", "agrees"), ("spectra-cnn-low", "0.7", "lower")]
 

@@ -23,7 +23,8 @@ def show_stamp(axes: Axes, image: np.ndarray, bands: str, stretch: float | None 
         image = image if stretch is None else np.arcsinh(6 * image / stretch).clip(-0.25, 4)
     elif image.dtype != np.uint8:
         sky = np.percentile(image, 10, axis=(0, 1)) if stretch is None else 0
-        image = colour_pictures(image - sky, bands, stretch or 3 * float(image.std()) + 1e-6)
+        with np.errstate(invalid="ignore"):  # astropy divides by a pixel at the black level, and then discards it
+            image = colour_pictures(image - sky, bands, stretch or 3 * float(image.std()) + 1e-6)
     axes.imshow(image, cmap="gray", origin="lower", interpolation="nearest")
     axes.text(0.04, 0.96, caption, transform=axes.transAxes, color="white", size=7, va="top", parse_math=False)
 

@@ -60,8 +60,9 @@ def update_ledger(profile: str, notebook: str, rows: list[Row]) -> None:
             writer = csv.DictWriter(stream, COLUMNS, lineterminator="\n")
             writer.writeheader()
             writer.writerows(ledger)
+        page = f"# Ledger of the `{profile}` profile\n\n{EXPLANATION}\n{markdown_table(ledger, linked=True)}"
         with atomic(folder / "ledger.md") as scratch:
-            scratch.write_text(_page(profile, ledger, published), encoding="utf-8")
+            scratch.write_text(page, encoding="utf-8")
         front = folder.parent if profile == "standard" else folder  # those are the figures that a visitor sees
         with atomic(front / "README.md") as scratch:
             scratch.write_text(_gallery(folder, front, published), encoding="utf-8")
@@ -86,13 +87,15 @@ def _gallery(folder: Path, front: Path, published: dict[str, Row]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _page(profile: str, ledger: list[Row], published: dict[str, Row]) -> str:
-    lines = [f"# Ledger of the `{profile}` profile", "", EXPLANATION]
-    lines += ["| claim | where | what | published | ours (low to high) | data | verdict |", "|" + " --- |" * 7]
-    for row in ledger:
+def markdown_table(rows: list[Row], *, linked: bool) -> str:
+    """If `linked`, each row begins with its claim's name, as a link to its figure from the ledger's folder."""
+    lines, published = (
+        [("claim", "where", "what", "published", "ours (low to high)", "data", "verdict"), 7 * ("---",)],
+        claims(),
+    )
+    for row in rows:
         claim = published[row["claim"]]
         ours = row["ours"] and f"{row['ours']} ({row['low']} to {row['high']})"
         link = f"[{row['claim']}]({row['figure']})"
-        cells = (link, claim["where"], claim["what"], row["published"], ours, row["data"], row["verdict"])
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
+        lines.append((link, claim["where"], claim["what"], row["published"], ours, row["data"], row["verdict"]))
+    return "".join(f"| {' | '.join(cells[not linked :])} |\n" for cells in lines)

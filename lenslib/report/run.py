@@ -9,6 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from IPython.display import Markdown
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
@@ -121,14 +122,17 @@ class Run:
         self._rows = [row for row in self._rows if row["claim"] != claim["claim"]]
         self._rows.append(dict(zip(ledger.COLUMNS, cells, strict=True)))
 
-    def finish(self) -> pd.DataFrame:
-        """Write this notebook's rows to the ledger, record that it reached its end, and return the rows."""
+    def finish(self) -> Markdown | None:
+        """Write this notebook's rows to the ledger, record that it reached its end, and show its numbers."""
         ledger.update_ledger(self.profile.name, self.notebook, self._rows)
         versions = {package: version(package) for package in RECORDED_PACKAGES}
         record = {"outputs": sorted({str(path) for path in self.outputs}), "commit": self.commit, "versions": versions}
         with atomic(paths.runs(self.profile.name) / f"{self.notebook}.json") as scratch:
             scratch.write_text(json.dumps(record, indent=1))
-        return pd.DataFrame(self._rows, columns=ledger.COLUMNS).drop(columns=["notebook", "figure"])
+        if not (numbers := [row for row in self._rows if row["published"]]):
+            return None
+        caution = "**The `quick` profile trains too little for these to be results.**" * (self.profile.name == "quick")
+        return Markdown(f"{ledger.markdown_table(numbers, linked=False)}\n{ledger.EXPLANATION}\n{caution}")
 
     def _output(self, name: str) -> Path:
         self.outputs.append(self._folder / self._paper / name)
