@@ -114,7 +114,7 @@ def _parser() -> argparse.ArgumentParser:
     fetch.set_defaults(action=_fetch)
 
     cutouts = commands.add_parser("cutouts", help="download Legacy Surveys cutouts for the quads notebooks")
-    cutouts.add_argument("table", type=Path, help="with ra and dec in degrees, and kind: quad, contaminant or galaxy")
+    cutouts.add_argument("table", type=Path, help="with ra, dec and kind: quad, contaminant or galaxy")
     cutouts.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
     cutouts.add_argument("--service", metavar="URL", help="a mirror of the fits-cutout service")
     cutouts.set_defaults(action=_cutouts)

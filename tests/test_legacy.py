@@ -119,12 +119,13 @@ def test_downloads_retry_resume_and_feed_the_notebooks_samples(service, tmp_path
         "ra,dec,kind\n10.5,-3.25,quad\n",
         "\ufeffMy candidates;;\r\n;;\r\nKind;RA;Dec\r\nQuad;10,5;-3,25\r\n;;\r\n",
         'RA\tDEC\tkind\tnote\n10.5\t-3.25\tquad\t"a, b"\n',
+        "RAJ2000,DEJ2000,kind\n00:42:00.0,-03:15:00,quad\n",
     ],
 )
 def test_position_tables_read_as_people_save_them(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text.encode())
-    sky, kinds = read_positions(tmp_path / "t.csv")
-    assert (sky.ra.deg.tolist(), sky.dec.deg.tolist(), kinds) == ([10.5], [-3.25], ["quad"])
+    places, kinds = read_positions(tmp_path / "t.csv")
+    assert places.tolist() == [pytest.approx([10.5, -3.25])] and kinds == ["quad"]
 
 
 @pytest.mark.parametrize(

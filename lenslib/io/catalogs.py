@@ -66,28 +66,43 @@ def _degrees(table: Table, name: str, per_unit: float) -> np.ndarray:
     return values
 
 
+def _places(table: Table, path: Path) -> np.ndarray:
+    """RA and Dec in degrees, (rows, 2); NaN where a row has no valid position."""
+    ra_name, dec_name = named(table, RA), named(table, DEC)
+    if not (ra_name and dec_name):
+        raise BadFile(path, f"no columns of positions, such as ra and dec, among {', '.join(table.colnames[:12])}")
+    ra, dec = _degrees(table, ra_name, 15), _degrees(table, dec_name, 1)
+    valid = (ra >= -180) & (ra <= 360) & (np.abs(dec) <= 90)
+    return np.where(valid[:, None], np.c_[np.nan_to_num(ra) % 360, dec], np.nan)
+
+
+def positions(table: Table, path: Path) -> np.ndarray:
+    """RA and Dec in degrees, (rows, 2), of the table read from `path`. Every row must have them."""
+    places = _places(table, path)
+    if (unknown := np.isnan(places[:, 0])).any():
+        raise BadFile(path, f"row {np.argmax(unknown) + 1} has no valid position")
+    return places
+
+
 def read_objects(path: Path) -> Columns:
     """`id` (`packed`), and `ra` and `dec` in degrees, NaN where a row has no valid position. Without ids: STEM:ROW."""
-    names, positions = [], bytearray()  # which grows in place, where joining arrays would need twice the memory
+    names, places = [], bytearray()  # which grows in place, where joining arrays would need twice the memory
     count, in_hours = 0, False
     for table in table_blocks(path, (), (RA, DEC)):
-        ra_name, dec_name = named(table, RA), named(table, DEC)
+        ra_name = named(table, RA)
         while not count and len(table) and ra_name and (unit := UNITS_ROW.fullmatch(texts(table[:1], ra_name)[0])):
             table, in_hours = table[1:], in_hours or bool(unit["hours"])
         ids = identifiers(table, path)
         if not count + len(table):
             raise BadFile(path, "it lists no objects")
-        if not (ra_name and dec_name):
-            raise BadFile(path, f"no columns of positions, such as ra and dec, among {', '.join(table.colnames[:12])}")
-        table[ra_name].unit = "hourangle" if in_hours else table[ra_name].unit
-        ra, dec = _degrees(table, ra_name, 15), _degrees(table, dec_name, 1)
-        valid = (ra >= -180) & (ra <= 360) & (np.abs(dec) <= 90)
+        if in_hours:
+            table[ra_name].unit = "hourangle"
+        places += _places(table, path).tobytes()
         given = [""] * len(table) if ids is None else ids.tolist()
         names.append(packed(name or f"{path.stem}:{row}" for row, name in enumerate(given, count)))
-        positions += np.where(valid[:, None], np.c_[np.nan_to_num(ra) % 360, dec], np.nan).tobytes()
         count += len(table)
     del table  # which keeps the whole file mapped
-    ra, dec = np.frombuffer(positions).reshape(-1, 2).T
+    ra, dec = np.frombuffer(places).reshape(-1, 2).T
     return {"id": np.concatenate(names), "ra": ra, "dec": dec}
 
 

@@ -3,15 +3,16 @@
 import time
 from pathlib import Path
 
+import numpy as np
 import requests
-from astropy.coordinates import SkyCoord
 from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
 from lenslib import __version__
 from lenslib.cache import atomic
 from lenslib.errors import BadFile
-from lenslib.io.tables import positions, read_table, texts
+from lenslib.io.catalogs import DEC, RA, positions
+from lenslib.io.tables import read_table, texts
 from lenslib.surveys import DES
 
 SERVICE = "https://www.legacysurvey.org/viewer/fits-cutout"
@@ -19,9 +20,9 @@ PAUSE = 0.3  # seconds before each request
 FOLDERS = {"quad": "quads", "contaminant": "contaminants", "galaxy": "galaxies"}
 
 
-def read_positions(path: Path) -> tuple[SkyCoord, list[str]]:
-    """The positions and kinds in a FITS, ECSV, VOTable or CSV table with `ra` and `dec` in degrees, and `kind`."""
-    table = read_table(path, ("ra", "dec", "kind"))
+def read_positions(path: Path) -> tuple[np.ndarray, list[str]]:
+    """RA and Dec in degrees, (rows, 2), and the kinds in a table of positions with a column `kind`."""
+    table = read_table(path, ("kind",), (RA, DEC))
     kinds = [kind.lower() for kind in texts(table, "kind")]
     if unknown := set(kinds) - set(FOLDERS):
         raise BadFile(path, f"kind is {', '.join(sorted(unknown))}; it must be one of {', '.join(FOLDERS)}")
@@ -65,10 +66,10 @@ def fetch_cutout(
 
 def download_cutouts(table: Path, folder: Path, *, service: str = SERVICE, pause: float = PAUSE) -> list[str]:
     """Fetch a cutout of each row into the subfolder of its kind. Returns the failures."""
-    sky, kinds = read_positions(table)
+    places, kinds = read_positions(table)
     failures = []
     with polite_session(service, pause) as session:
-        for ra, dec, kind in tqdm(list(zip(sky.ra.deg, sky.dec.deg, kinds, strict=True)), desc="cutouts", unit="file"):
+        for (ra, dec), kind in tqdm(list(zip(places.tolist(), kinds, strict=True)), desc="cutouts", unit="file"):
             target = cutout_file(folder / FOLDERS[kind], ra, dec)
             if failure := fetch_cutout(session, service, ra, dec, 45, target, pause):
                 failures.append(f"{target.name}: {failure}")

@@ -11,8 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from astropy import units
-from astropy.coordinates import SkyCoord
 from astropy.table import Table, vstack
 from astropy.utils.exceptions import AstropyWarning
 
@@ -135,14 +133,3 @@ def numbers(table: Table, name: str) -> np.ndarray:
         cells = [cell.replace(",", ".") for cell in texts(Table({name: table[name][odd]}), name)]
         values[odd] = pd.to_numeric(cells, errors="coerce")
     return values
-
-
-def positions(table: Table, path: Path) -> SkyCoord:
-    """The `ra` and `dec` columns of the table read from `path`, in degrees unless they state a unit."""
-    ra, dec = (units.Quantity(numbers(table, name), table[name].unit or "deg") for name in ("ra", "dec"))
-    if not (known := np.isfinite(ra.value + dec.value)).all():
-        raise BadFile(path, f"row {np.argmin(known) + 1} has no position in decimal degrees")
-    try:
-        return SkyCoord(ra, dec)
-    except (ValueError, TypeError) as error:
-        raise BadFile(path, str(error).splitlines()[0]) from error
