@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Source files newer than this may differ from the code that is running.
 IMPORT_TIME = time.time()
