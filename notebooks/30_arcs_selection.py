@@ -119,7 +119,8 @@ run.figure(figure, "challenge", "simulated", *(["injected"] if painted.any() els
 # Real lenses are massive red galaxies whose arcs are mostly 1″ to 2″ out and half hidden in their light. And the other
 # objects are not smooth. Most are faint; the gallery shows bright ones, since those get mistaken for lenses. One in a
 # hundred is a galaxy like the deflectors with no arcs, so that being large and red is not enough. Seeing and depth vary
-# by tile as in 108 real DR4 tiles. The shares of the kinds are our assumptions.
+# by tile as in 108 real DR4 tiles. The shares of the kinds are our assumptions. An inspector would give a lens *grade*
+# 1 if it is clear, and 2 if it is only possible.
 
 # %%
 rng = run.rng("kinds")

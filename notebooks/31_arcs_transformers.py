@@ -144,7 +144,7 @@ weight = np.asarray(objects["weight"]) * 238_028 / objects["weight"].sum()  # sc
 figure, (left, right) = plt.subplots(1, 2, figsize=(10.5, 3.8))
 for name, rows in scored.items():
     left.hist(rows["score"], np.linspace(0, 1, 26), weights=weight, histtype="step", log=True, label=name)
-left.axvline(THRESHOLD, color="black", linewidth=0.8)
+left.axvline(THRESHOLD, color="black", linewidth=0.8, label="threshold")
 left.set(xlabel="score", ylabel="objects per 238,028")
 left.legend(ncols=2, loc="upper center")
 places = np.arange(len(ENCODERS))
