@@ -120,6 +120,7 @@ def test_downloads_retry_resume_and_feed_the_notebooks_samples(service, tmp_path
         "\ufeffMy candidates;;\r\n;;\r\nKind;RA;Dec\r\nQuad;10,5;-3,25\r\n;;\r\n",
         'RA\tDEC\tkind\tnote\n10.5\t-3.25\tquad\t"a, b"\n',
         "RAJ2000,DEJ2000,kind\n00:42:00.0,-03:15:00,quad\n",
+        "ra,dec,kind\nhours,deg,\n0.7,-3.25,quad\n",
     ],
 )
 def test_position_tables_read_as_people_save_them(tmp_path, text):
@@ -133,6 +134,7 @@ def test_position_tables_read_as_people_save_them(tmp_path, text):
     [
         ("ra,dec\n1,2\n", "no column named kind"),
         ("ra,dec,kind\n1,,quad\n", "row 1"),
+        ("ra,dec,kind\n1,2,\n", "kind is empty"),
         ("ra,dec,kind\n1,2,../x\n", "kind is"),
     ],
 )

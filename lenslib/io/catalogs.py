@@ -1,11 +1,12 @@
 """A user's list of objects: identifiers, and positions or redshifts, under the names that surveys give them."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from astropy import units
-from astropy.table import Table
+from astropy.table import Table, vstack
 
 from lenslib.columns import Columns, packed
 from lenslib.errors import BadFile
@@ -76,27 +77,35 @@ def _places(table: Table, path: Path) -> np.ndarray:
     return np.where(valid[:, None], np.c_[np.nan_to_num(ra) % 360, dec], np.nan)
 
 
-def positions(table: Table, path: Path) -> np.ndarray:
-    """RA and Dec in degrees, (rows, 2), of the table read from `path`. Every row must have them."""
+def _catalog_blocks(path: Path, required: Sequence[str] = ()) -> Iterator[Table]:
+    """`table_blocks`, with any rows of units below the header applied and left out."""
+    in_hours = False
+    for number, table in enumerate(table_blocks(path, required, (RA, DEC))):
+        ra_name = named(table, RA)
+        while not number and len(table) and ra_name and (unit := UNITS_ROW.fullmatch(texts(table[:1], ra_name)[0])):
+            table, in_hours = table[1:], in_hours or bool(unit["hours"])
+        if not number and not len(table):
+            raise BadFile(path, "it lists no objects")
+        if in_hours:
+            table[ra_name].unit = "hourangle"
+        yield table
+
+
+def read_placed_table(path: Path, required: Sequence[str]) -> tuple[Table, np.ndarray]:
+    """A table in which every row must have a position, and those as RA and Dec in degrees, (rows, 2)."""
+    table = vstack(list(_catalog_blocks(path, required)))
     places = _places(table, path)
     if (unknown := np.isnan(places[:, 0])).any():
         raise BadFile(path, f"row {np.argmax(unknown) + 1} has no valid position")
-    return places
+    return table, places
 
 
 def read_objects(path: Path) -> Columns:
     """`id` (`packed`), and `ra` and `dec` in degrees, NaN where a row has no valid position. Without ids: STEM:ROW."""
     names, places = [], bytearray()  # which grows in place, where joining arrays would need twice the memory
-    count, in_hours = 0, False
-    for table in table_blocks(path, (), (RA, DEC)):
-        ra_name = named(table, RA)
-        while not count and len(table) and ra_name and (unit := UNITS_ROW.fullmatch(texts(table[:1], ra_name)[0])):
-            table, in_hours = table[1:], in_hours or bool(unit["hours"])
+    count = 0
+    for table in _catalog_blocks(path):
         ids = identifiers(table, path)
-        if not count + len(table):
-            raise BadFile(path, "it lists no objects")
-        if in_hours:
-            table[ra_name].unit = "hourangle"
         places += _places(table, path).tobytes()
         given = [""] * len(table) if ids is None else ids.tolist()
         names.append(packed(name or f"{path.stem}:{row}" for row, name in enumerate(given, count)))

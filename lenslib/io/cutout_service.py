@@ -11,8 +11,8 @@ from tqdm import tqdm
 from lenslib import __version__
 from lenslib.cache import atomic
 from lenslib.errors import BadFile
-from lenslib.io.catalogs import DEC, RA, positions
-from lenslib.io.tables import read_table, texts
+from lenslib.io.catalogs import read_placed_table
+from lenslib.io.tables import texts
 from lenslib.surveys import DES
 
 SERVICE = "https://www.legacysurvey.org/viewer/fits-cutout"
@@ -22,11 +22,12 @@ FOLDERS = {"quad": "quads", "contaminant": "contaminants", "galaxy": "galaxies"}
 
 def read_positions(path: Path) -> tuple[np.ndarray, list[str]]:
     """RA and Dec in degrees, (rows, 2), and the kinds in a table of positions with a column `kind`."""
-    table = read_table(path, ("kind",), (RA, DEC))
+    table, places = read_placed_table(path, ["kind"])
     kinds = [kind.lower() for kind in texts(table, "kind")]
     if unknown := set(kinds) - set(FOLDERS):
-        raise BadFile(path, f"kind is {', '.join(sorted(unknown))}; it must be one of {', '.join(FOLDERS)}")
-    return positions(table, path), kinds
+        found = ", ".join(kind or "empty" for kind in sorted(unknown))
+        raise BadFile(path, f"kind is {found}; it must be one of {', '.join(FOLDERS)}")
+    return places, kinds
 
 
 def polite_session(service: str, pause: float = PAUSE) -> requests.Session:

@@ -6,7 +6,7 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from lenslib import paths
-from lenslib.io.catalogs import positions
+from lenslib.io.catalogs import read_placed_table
 from lenslib.io.tables import numbers, read_table
 
 # Our names for the columns of AATSpecAutozAll.
@@ -25,8 +25,8 @@ SAMPLE_FILES = {"Knabel et al. 2023": "knabel2023_autoz_42.csv", "Li et al. 2020
 
 def read_autoz(path: Path) -> Table:
     """`ra`, `dec` and AUTOZ_COLUMNS for each spectrum of a table with GAMA's column names."""
-    table = read_table(path, ("ra", "dec", *AUTOZ_COLUMNS.values()))
-    ra, dec = positions(table, path).T
+    table, places = read_placed_table(path, list(AUTOZ_COLUMNS.values()))
+    ra, dec = places.T
     return Table({"ra": ra, "dec": dec} | {ours: numbers(table, theirs) for ours, theirs in AUTOZ_COLUMNS.items()})
 
 
