@@ -154,7 +154,8 @@ rows = [
     (name, f"{metrics.bootstrap(recall, oii_flux[kept] > 0, score[kept], draws=100):.1%}")
     for name, score in variants.items()
 ]
-run.table(pd.DataFrame(rows, columns=["variant", "found"]), "spectra-ablation", "Ablations", *training_data)
+title = "Ablations: sources with a flux of 5 to 20, at 1% false positives"
+run.table(pd.DataFrame(rows, columns=["variant", "found"]), "spectra-ablation", title, *training_data)
 
 # %% [markdown]
 # ## The benchmark
@@ -268,13 +269,13 @@ if quasars is not None:
 # %% [markdown]
 # ## Beside the paper
 #
-# The paper gives no limiting flux, so that row is the authors' own weights on our benchmark. Their AUC is on their own
-# mocks, and ours on a wider range of hosts. And it would take thousands of real quasars to measure a share as small as
-# the one that they flag.
+# Only the limiting flux compares like with like. The paper gives none, so that row is the authors' own weights on our
+# benchmark. The AUCs do not: our validation mocks include many lines that are lost in the noise, so that training sees
+# where the limit lies. And it would take thousands of real quasars to measure a share as small as the one they flag.
 
 # %%
 area = metrics.bootstrap(metrics.auroc, oii_flux > 0, variants["finder"], draws=50)
-comparison = {"AUC on validation mocks": ("0.992", f"{area:.3f}")}
+comparison = {"AUC, each on its own mocks": ("0.992", f"{area:.3f}")}
 if quasars is not None and benchmark is not None:
     comparison["real quasars flagged"] = ("494 of 812,118: 0.06%", counted(flagged))
     comparison["[O II] flux at which half are found"] = tuple(half_fluxes[["authors' weights", next(iter(finders))]])
